@@ -1,0 +1,109 @@
+//! Verifies a whole store: first the backend checks the bytes, then what the files say of each other is checked.
+
+use std::io;
+
+use crate::backend::{Collection, Finding, Folder, Mend, Order, View, is_folder_name};
+use crate::error::{Damage, Error, Result};
+use crate::model::{Conversation, ConversationKind, Session};
+use crate::repo::line::StoredLine;
+use crate::repo::stream::objects;
+use crate::repo::{Locks, Reads, Repo, Writes, chat, documents};
+
+pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
+    let mut findings = repo.backend().check(mend)?;
+    for collection in repo.backend().collections()? {
+        let Some((namespace, chat::COLLECTION)) = collection.path().split_once('/') else { continue };
+        let repo = Repo::in_folder(repo.backend().clone(), repo.settings().clone(), namespace.into());
+        for name in
+            repo.read(&[], |view| view.folders(&collection))?.iter().filter(|name| is_folder_name(name))
+        {
+            let checked = check_chat(&repo, &collection, &collection.folder(name), mend, &mut findings);
+            // The backend has reported the files that cannot be read.
+            checked.or_else(|error| {
+                if matches!(error, Error::Damaged(_) | Error::Io { .. }) { Ok(()) } else { Err(error) }
+            })?;
+        }
+    }
+    Ok(findings)
+}
+
+fn check_chat(
+    repo: &Repo,
+    chats: &Collection,
+    folder: &Folder,
+    mend: Mend,
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
+    let only = std::slice::from_ref(folder);
+    findings.extend(
+        repo.read(only, |view| check_blobs(view, folder))?
+            .into_iter()
+            .map(|damage| Finding::new(damage, None)),
+    );
+    if repo.read(only, |view| lost_session(view, folder))?.is_some() {
+        let (path, repair) =
+            (folder.join(chat::SESSION), "write a new one, so that the chat is listed as healthy");
+        // Repair may have just set it aside, and that is reported.
+        if findings.iter().all(|finding| finding.damage.path != path) {
+            findings.push(Finding::new(Damage::new(path, None, "the file is missing"), Some(repair)));
+        }
+        if mend == Mend::Repair {
+            repo.write(Ok(Locks::of(folder.clone())), |tx| {
+                lost_session(tx, folder)?
+                    .map(|session| documents::write(tx, folder, None, session))
+                    .transpose()
+            })?;
+        }
+    }
+    let Some(session) = repo.read(only, |view| documents::read::<Session>(view, folder))? else {
+        return Ok(());
+    };
+    let Some(parent) = &session.parent else { return Ok(()) };
+    let parent_folder = repo.chat(&parent.session).unwrap_or_else(|_| chats.folder("-"));
+    if parent_folder == *folder
+        || !repo.read(std::slice::from_ref(&parent_folder), |view| chat::exists(view, &parent_folder))?
+    {
+        let problem = format!("its parent {:?} is gone, so no sidebar shows it", parent.session);
+        findings.push(Finding::new(
+            Damage::new(folder.join(chat::SESSION), None, problem),
+            Some("make it a top-level session"),
+        ));
+        if mend == Mend::Repair {
+            crate::repo::Sessions::new(repo).update(&session.id, |session| session.parent = None)?;
+        }
+    }
+    Ok(())
+}
+
+/// A session to stand in for one that the folder should have and has not.
+fn lost_session(view: &dyn View, folder: &Folder) -> Result<Option<Session>> {
+    if view.size(folder, chat::SESSION)?.is_some() || !chat::exists(view, folder)? {
+        return Ok(None);
+    }
+    let unknown =
+        Conversation { id: folder.name().into(), kind: ConversationKind::Session, ..Conversation::default() };
+    let Conversation { id, kind, created_at, .. } = documents::read(view, folder)?.unwrap_or(unknown);
+    Ok((kind == ConversationKind::Session).then(|| Session { id, created_at, ..Session::default() }))
+}
+
+fn check_blobs(view: &dyn View, folder: &Folder) -> Result<Vec<Damage>> {
+    let (mut damage, stored) = (Vec::new(), view.entries(folder, chat::BLOBS)?);
+    for line in objects::<StoredLine>(view, folder, chat::MESSAGES, 1..=u64::MAX, Order::Ascending)?.flatten()
+    {
+        let missing =
+            line.blobs().filter(|blob| stored.binary_search_by(|entry| entry.name.cmp(blob)).is_err());
+        damage.extend(missing.map(|blob| {
+            Damage::new(folder.join(&blob), None, format!("is missing; message {} needs it", line.seq))
+        }));
+    }
+    for entry in stored {
+        let (path, mut hasher) = (folder.join(&entry.name), blake3::Hasher::new());
+        let Some(Ok(named)) = entry.name.rsplit('/').next().map(blake3::Hash::from_hex) else { continue };
+        let Some(mut content) = view.open(folder, &entry.name)? else { continue };
+        io::copy(&mut content, &mut hasher).map_err(|cause| Error::io(&path, cause))?;
+        if hasher.finalize() != named {
+            damage.push(Damage::new(path, None, "its content no longer has the hash that it is named for"));
+        }
+    }
+    Ok(damage)
+}

@@ -1,0 +1,5 @@
+//! Work on a whole store: checking, importing and exporting.
+
+pub mod check;
+pub mod export;
+pub mod import;

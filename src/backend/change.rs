@@ -1,0 +1,79 @@
+//! What a commit carries.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use super::{Folder, Lines};
+use crate::error::{Error, Result};
+
+/// Everything that one commit does to one folder.
+pub struct Change {
+    /// The folder, which the transaction has locked.
+    pub folder: Folder,
+    /// Removes the folder and all that it holds, before anything else.
+    pub remove: bool,
+    /// Makes the folder if it is absent. Without this, writing to an absent folder is an error.
+    pub create: bool,
+    /// Leaves no copy anywhere of what this change removes or replaces.
+    pub erase: bool,
+    /// What happens to each entry.
+    pub ops: BTreeMap<String, Op>,
+}
+
+impl Change {
+    /// A change that does nothing yet.
+    pub fn new(folder: Folder) -> Self {
+        Self { folder, remove: false, create: false, erase: false, ops: BTreeMap::new() }
+    }
+
+    pub(crate) fn absent_folder(&self) -> Error {
+        Error::not_found("folder", self.folder.path())
+    }
+}
+
+/// What happens to one entry.
+pub enum Op {
+    /// Replaces or creates a document.
+    Put(Vec<u8>),
+    /// Adds lines to a log, creating it if need be.
+    Append(Lines),
+    /// Replaces or creates any entry with staged content.
+    Attach(Staged),
+    /// Removes the entry if it is there.
+    Remove,
+}
+
+/// A stream that a backend has taken in. It is discarded when dropped, unless a commit has attached it.
+#[derive(Clone)]
+pub struct Staged {
+    /// Its size in bytes.
+    pub size: u64,
+    /// The blake3 hash of its bytes.
+    pub hash: [u8; 32],
+    /// Where the backend keeps it.
+    pub bytes: Arc<dyn StagedBytes>,
+}
+
+/// A backend's own hold on staged content.
+pub trait StagedBytes: Any + Send + Sync {
+    /// Reads the content from its start.
+    fn open(&self) -> Result<Box<dyn Read + Send>>;
+}
+
+impl Staged {
+    pub(crate) fn downcast<T: StagedBytes>(&self) -> Option<Arc<T>> {
+        (self.bytes.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    pub(crate) fn foreign() -> Error {
+        Error::Invalid("the content was staged in another store".into())
+    }
+}
+
+impl std::fmt::Debug for Staged {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Staged({} bytes)", self.size)
+    }
+}

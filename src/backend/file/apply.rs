@@ -1,0 +1,292 @@
+//! Brings the plain files to the state that records describe. It can be run any number of times, and is the
+//! same for a commit's owner, for whoever finds a dead writer's record, and for recovery.
+
+use serde::de::IgnoredAny;
+
+use super::aside::{is_remnant, set_aside, set_file_aside};
+use super::disk::{Kind, Mode, Stamp};
+use super::log::{Facts, FactsCache, Rewrite, rewrite};
+use super::paths;
+use super::plan::{Base, EntryPlan, FolderPlan, fold};
+use super::prepare::Prepared;
+use super::record::Record;
+use super::root::{Root, ancestors, join, parent};
+use super::snapshot;
+use super::tree::walk;
+use crate::backend::Folder;
+use crate::error::{Error, Result};
+use crate::text;
+
+const LOST_TO_A_PERSON: &str =
+    "was edited from outside during a commit; the edit stands, and the commit's version is";
+
+/// The caller holds the flush lock.
+pub struct Applier<'a> {
+    pub root: &'a Root,
+    pub facts: &'a FactsCache,
+    /// What the record's owner made ready, if that is this process.
+    pub prepared: Option<&'a mut Prepared>,
+    /// The page cache may have been lost, so a file that looks right may not be on the disk.
+    pub is_recovery: bool,
+}
+
+impl Applier<'_> {
+    pub fn apply(&mut self, records: &[Record]) -> Result<()> {
+        fold(records).iter().try_for_each(|(folder, plan)| self.folder(folder, plan))
+    }
+
+    fn folder(&mut self, folder: &Folder, plan: &FolderPlan) -> Result<()> {
+        if plan.remove {
+            self.root.remove_tree(folder.path())?;
+        }
+        if plan.remove || plan.erase {
+            self.erase_copies(folder)?;
+        }
+        if (plan.create || plan.remove) && self.install_folder(folder, plan)? {
+            return Ok(());
+        }
+        // Removals go first, as a file may take the name of a directory that they empty.
+        let is_removal = |entry: &&EntryPlan| matches!(entry.base, Some(Base::Remove));
+        for removals in [true, false] {
+            for (name, entry) in plan.entries.iter().filter(|(_, entry)| is_removal(entry) == removals) {
+                match self.entry(folder, &folder.join(name), entry) {
+                    Err(_) if !self.root.is_dir(folder.path())? => self.orphan(&folder.join(name), entry)?,
+                    outcome => outcome?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the folder if the plan says so, and returns whether it came complete.
+    fn install_folder(&mut self, folder: &Folder, plan: &FolderPlan) -> Result<bool> {
+        if let Some(built) = self.take_temp(folder.path())
+            && self.root.rename(&built, folder.path()).is_ok()
+        {
+            plan.entries.iter().try_for_each(|(name, entry)| self.note_new_log(&folder.join(name), entry))?;
+            return Ok(true);
+        }
+        self.root.remove_tree(&paths::prepared(folder.path()))?;
+        if plan.create { self.root.make_dirs("", folder.path()).map(|()| false) } else { Ok(true) }
+    }
+
+    fn erase_copies(&self, folder: &Folder) -> Result<()> {
+        self.root.remove_tree(&join(paths::LOST_AND_FOUND, folder.path()))?;
+        self.root.remove_tree(&paths::keys(folder.path()))?;
+        snapshot::erase(self.root, folder)?;
+        // The temp files of this very commit may be among them; what is missing is written again.
+        walk(self.root, folder.path(), &mut |path, name, _| {
+            if paths::is_temp(name) { self.root.remove(path) } else { Ok(()) }
+        })
+    }
+
+    fn entry(&mut self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
+        if self.prepared.is_none()
+            && (plan.base.is_some() || plan.appends.iter().any(|(offset, _)| *offset == 0))
+        {
+            self.root.remove(&paths::prepared(path))?;
+            self.root.remove(&paths::redone(path))?;
+        }
+        match plan.base {
+            Some(Base::Put(bytes)) => self.put(folder, path, bytes, plan)?,
+            Some(Base::Attach(staged)) => self.attach(folder, path, &join(paths::STAGING, staged), plan)?,
+            Some(Base::Remove) => self.remove(folder, path, plan)?,
+            None => {}
+        }
+        if plan.appends.is_empty() { Ok(()) } else { self.append(folder, path, plan) }
+    }
+
+    fn put(&mut self, folder: &Folder, path: &str, bytes: &[u8], plan: &EntryPlan) -> Result<()> {
+        let found = self.root.read(path)?;
+        if let Some((found, stat)) = &found {
+            if found == bytes && !self.is_recovery {
+                return Ok(());
+            }
+            if found != bytes && !plan.known_hashes.contains(blake3::hash(found).as_bytes()) {
+                // After a power cut an unknown version may also be an old one, which a person had replaced.
+                let is_later = !self.is_recovery || stat.stamp.changed_ns > plan.time_ns;
+                if is_later && text::parse_document::<IgnoredAny>(String::new, found).is_ok() {
+                    return set_aside(self.root, path, bytes, LOST_TO_A_PERSON);
+                }
+                if !is_remnant(found, bytes) {
+                    set_aside(self.root, path, found, "held a damaged or outdated version, which is")?;
+                }
+            }
+        }
+        let temp = self.temp(folder, path, |root, temp| root.write(temp, bytes).map(drop))?;
+        // On ext4 a rename over a file starts to flush it, and an exchange does not.
+        let Some((_, looked_at)) = found else { return self.root.rename(&temp, path) };
+        if !self.root.at(path, self.root.disk().exchange(&temp, path))? {
+            return self.root.rename(&temp, path);
+        }
+        // The exchange also shows whether a person saved the file after the look above.
+        if self.root.stat(&temp)?.is_some_and(|old| !is_same_version(old.stamp, looked_at.stamp)) {
+            self.root.rename(&temp, path)?;
+            return set_aside(self.root, path, bytes, LOST_TO_A_PERSON);
+        }
+        self.root.remove(&temp)
+    }
+
+    fn attach(&mut self, folder: &Folder, path: &str, staged: &str, plan: &EntryPlan) -> Result<()> {
+        let Some(content) = self.root.stat(staged)? else {
+            self.root.notify(crate::Damage::new(
+                path,
+                None,
+                format!("its new content, {staged}, has been removed"),
+            ));
+            return Ok(());
+        };
+        match self.root.stat(path)? {
+            Some(found) if is_same_version(found.stamp, content.stamp) && self.is_linked(path, staged)? => {
+                return Ok(());
+            }
+            Some(found) if found.kind == Kind::Dir => {
+                self.root.at(path, self.root.disk().remove_empty_dir(path))?
+            }
+            Some(found) if is_a_persons(found.stamp, plan) => {
+                return set_file_aside(self.root, path, staged, LOST_TO_A_PERSON);
+            }
+            _ => {}
+        }
+        let temp = self.temp(folder, path, |root, temp| root.link(staged, temp))?;
+        self.root.rename(&temp, path)
+    }
+
+    fn is_linked(&self, a: &str, b: &str) -> Result<bool> {
+        let identity = |path| self.root.at(path, self.root.disk().identity(path));
+        Ok(identity(a)? == identity(b)?)
+    }
+
+    fn remove(&self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
+        if self
+            .root
+            .stat(path)?
+            .is_some_and(|found| found.kind == Kind::Dir || is_a_persons(found.stamp, plan))
+        {
+            return Ok(());
+        }
+        self.root.remove(path)?;
+        let mut inside = ancestors(path).take_while(|directory| *directory != folder.path());
+        // This stops at the first directory that is not empty.
+        let _ = inside.try_for_each(|directory| self.root.disk().remove_empty_dir(directory));
+        Ok(())
+    }
+
+    fn append(&mut self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
+        let (offset, lines) = plan.appends[0];
+        let found = self.root.stat(path)?.map(|stat| stat.stamp);
+        let bytes = match &plan.appends[..] {
+            [_] => std::borrow::Cow::Borrowed(lines.bytes()),
+            appends => appends.iter().map(|(_, lines)| lines.bytes()).collect::<Vec<_>>().concat().into(),
+        };
+        let is_contiguous =
+            plan.appends.windows(2).all(|pair| pair[0].0 + pair[0].1.bytes().len() as u64 == pair[1].0);
+        let Some(found) = found else {
+            if !is_contiguous {
+                return self.merge(folder, path, plan);
+            }
+            let temp = self.temp(folder, path, |root, temp| root.write(temp, &bytes).map(drop))?;
+            return self.root.rename(&temp, path).and_then(|()| self.note_new_log(path, plan));
+        };
+        let opened = self.prepared.as_mut().and_then(|prepared| prepared.take_log(path));
+        let facts = opened.as_ref().map(|log| log.facts).or_else(|| self.facts.get(path, found));
+        if let Some(facts) =
+            facts.filter(|facts| facts.stamp == found && found.len == offset && !self.is_recovery)
+            && facts.mend_from.is_none()
+            && facts.state.last_seq < lines.seqs().start
+        {
+            let file = opened.map_or_else(|| self.root.open(path, Mode::Append), |log| Ok(log.file))?;
+            file.append(&bytes)?;
+            let stamp = file.stat()?.stamp;
+            if stamp.len == offset + bytes.len() as u64 {
+                self.facts.put(path, &facts.after(lines, stamp));
+            }
+            return Ok(());
+        }
+        if is_contiguous && self.complete(path, found.len, offset, &bytes)? {
+            return Ok(());
+        }
+        self.merge(folder, path, plan)
+    }
+
+    /// Finishes an append in place, if the file ends with a beginning of `bytes` at `offset`.
+    fn complete(&self, path: &str, len: u64, offset: u64, bytes: &[u8]) -> Result<bool> {
+        let Some(present) = len.checked_sub(offset).filter(|&present| present <= bytes.len() as u64) else {
+            return Ok(false);
+        };
+        let (present, absent) = bytes.split_at(present as usize);
+        let file = self.root.open(path, Mode::Write)?;
+        let follows_a_line = offset == 0 || file.read_range(offset - 1, 1)? == b"\n";
+        if !follows_a_line || file.read_range(offset, present.len())? != present {
+            return Ok(false);
+        }
+        if self.is_recovery {
+            file.write_at(present, offset)?;
+        }
+        if !absent.is_empty() {
+            self.root.open(path, Mode::Append)?.append(absent)?;
+        }
+        Ok(true)
+    }
+
+    fn merge(&self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
+        self.root.make_dirs(folder.path(), parent(path))?;
+        let aside_from = plan.appends.iter().map(|(offset, _)| *offset).min().unwrap_or(0);
+        rewrite(self.root, path, Rewrite { merge: plan.lines(), aside_from })
+    }
+
+    fn note_new_log(&self, path: &str, plan: &EntryPlan) -> Result<()> {
+        if let [(_, lines)] = plan.appends[..]
+            && let Some(stat) =
+                self.root.stat(path)?.filter(|stat| stat.stamp.len == lines.bytes().len() as u64)
+        {
+            self.facts.put(path, &Facts::of_new(lines, stat.stamp));
+        }
+        Ok(())
+    }
+
+    /// Keeps what a commit had for a folder that a person has removed. Only a create makes a folder.
+    fn orphan(&self, path: &str, plan: &EntryPlan) -> Result<()> {
+        const WHY: &str = "its folder was removed from outside, and what a commit had for it is";
+        match plan.base {
+            Some(Base::Put(bytes)) => set_aside(self.root, path, bytes, WHY)?,
+            Some(Base::Attach(staged)) => {
+                set_file_aside(self.root, path, &join(paths::STAGING, staged), WHY)?
+            }
+            Some(Base::Remove) | None => {}
+        }
+        let lines = plan.appends.iter().map(|(_, lines)| lines.bytes()).collect::<Vec<_>>().concat();
+        if lines.is_empty() { Ok(()) } else { set_aside(self.root, path, &lines, WHY) }
+    }
+
+    /// A temp file with the content for `path`: the owner's if it is still there, or one made by `write`.
+    fn temp(
+        &mut self,
+        folder: &Folder,
+        path: &str,
+        write: impl Fn(&Root, &str) -> Result<()>,
+    ) -> Result<String> {
+        if let Some(temp) = self.take_temp(path)
+            && self.root.stat(&temp)?.is_some()
+        {
+            return Ok(temp);
+        }
+        let temp = paths::redone(path);
+        self.root.make_dirs(folder.path(), parent(path))?;
+        write(self.root, &temp).inspect_err(|_: &Error| drop(self.root.remove(&temp)))?;
+        Ok(temp)
+    }
+
+    fn take_temp(&mut self, path: &str) -> Option<String> {
+        self.prepared.as_mut()?.take_temp(path)
+    }
+}
+
+/// Links and renames move a file's change time, so that is left out.
+fn is_same_version(a: Stamp, b: Stamp) -> bool {
+    (a.inode, a.len, a.modified_ns) == (b.inode, b.len, b.modified_ns)
+}
+
+fn is_a_persons(found: Stamp, plan: &EntryPlan) -> bool {
+    found.modified_ns > plan.time_ns && !plan.known_stamps.iter().any(|known| is_same_version(*known, found))
+}

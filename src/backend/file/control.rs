@@ -1,0 +1,87 @@
+//! The engine's open files under `.sheaf/`, and how a handle comes to have them.
+
+use super::config::{Access, Config};
+use super::disk::{Mode, Sharing};
+use super::journal::Journal;
+use super::lock::{Lock, Stripes};
+use super::log::FactsCache;
+use super::paths;
+use super::root::{Handle, Root};
+use super::state::{Phase, State, StateFile};
+use crate::error::Result;
+
+pub struct Control {
+    pub journal: Journal,
+    pub state: StateFile,
+    pub facts: FactsCache,
+    identity: u64,
+}
+
+/// Whether unflushed writes may have been lost since the state was written, and who can vouch that not.
+pub struct Presence {
+    _lock: Option<Handle>,
+    pub is_alone: bool,
+}
+
+impl Control {
+    /// `None` if a read-only handle finds the files missing.
+    pub fn open(root: &Root, config: &Config) -> Result<Option<Self>> {
+        let is_writable = config.access != Access::ReadOnly;
+        let open = |path| {
+            if is_writable { root.ensure(path).map(Some) } else { root.open_if_present(path, Mode::Read) }
+        };
+        let (Some(journal), Some(state)) = (open(paths::JOURNAL)?, open(paths::STATE)?) else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            journal: Journal(journal),
+            state: StateFile { file: state, ring_bytes: config.tuning.ring_bytes },
+            facts: FactsCache { table: open(paths::LOG_FACTS).ok().flatten(), is_writable },
+            identity: root.at(paths::JOURNAL, root.disk().identity(paths::JOURNAL))?,
+        }))
+    }
+
+    pub fn root(&self) -> &Root {
+        self.journal.0.root()
+    }
+
+    /// Whether these are still the store's files, and `.sheaf/` was not removed or replaced.
+    pub fn is_current(&self) -> Result<bool> {
+        Ok(self.root().if_present(paths::JOURNAL, self.root().disk().identity(paths::JOURNAL))?
+            == Some(self.identity))
+    }
+
+    /// The state, if these files are current and it can be trusted.
+    pub fn healthy_state(&self) -> Result<Option<State>> {
+        let state = if self.is_current()? { self.state.read_patiently()? } else { None };
+        Ok(state.filter(|state| state.head.phase != Phase::Suspect))
+    }
+
+    /// The state, unless the store needs recovery. The caller holds the journal lock.
+    pub fn trusted_state(&self, presence: &Presence) -> Result<Option<State>> {
+        let Some(state) = self.state.read()? else { return Ok(None) };
+        let is_cache_intact =
+            !presence.is_alone || self.root().disk().cache_token() == Some(state.head.cache_token);
+        let is_same_epoch =
+            state.head.phase == Phase::Resetting || self.journal.epoch()? == Some(state.tail.end.epoch);
+        Ok((is_cache_intact && is_same_epoch && state.head.phase != Phase::Suspect).then_some(state))
+    }
+
+    /// The stripes of every record in the journal.
+    pub fn recorded_stripes(&self) -> Result<Stripes> {
+        let mut stripes = 0;
+        self.journal.replay(|record| stripes |= record.stripes).map(|_| stripes)
+    }
+}
+
+impl Presence {
+    /// Looks for other open handles. A writable one then joins them; a read-only one never recovers, and so
+    /// vouches for nothing. The caller holds the journal lock.
+    pub fn join(root: &Root, config: &Config) -> Result<Self> {
+        let is_alone = Lock::open(root, config, paths::PRESENCE_LOCK)?.try_acquire(Sharing::Exclusive)?;
+        let lock =
+            (config.access != Access::ReadOnly).then(|| root.ensure(paths::PRESENCE_LOCK)).transpose()?;
+        lock.as_ref().map(|lock| lock.try_lock(Sharing::Shared)).transpose()?;
+        Ok(Self { _lock: lock, is_alone })
+    }
+}

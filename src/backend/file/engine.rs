@@ -1,0 +1,243 @@
+//! One handle's hold on a store: it attaches to `.sheaf/`, admits readers and writers, and heals what it finds.
+
+use std::sync::{Arc, RwLock};
+
+use super::config::{Access, Config};
+use super::control::{Control, Presence};
+use super::disk::{Flush, Sharing};
+use super::flusher::Flusher;
+use super::lock::{Lock, Stripes, lock_stripes, stripes_of};
+use super::log::FactsCache;
+use super::root::Root;
+use super::state::{Phase, State};
+use super::{marker, paths, recovery};
+use crate::backend::Folder;
+use crate::error::{Error, Result};
+use crate::sync;
+
+/// Each attempt heals the store, so a further one is needed only if it is harmed again at once.
+const ATTEMPTS: usize = 8;
+
+pub struct Engine {
+    pub root: Root,
+    pub config: Config,
+    attached: RwLock<Attached>,
+}
+
+#[derive(Default)]
+struct Attached {
+    control: Option<Arc<Control>>,
+    _presence: Option<Presence>,
+    /// A read-only handle found the store in need of recovery, in this generation.
+    unrecovered: Option<(Option<u64>, Stripes)>,
+}
+
+/// The engine's files and their state at one moment.
+pub struct Snapshot {
+    /// `None` for a read-only handle on a store that no writer is keeping.
+    pub live: Option<(Arc<Control>, State)>,
+    /// The folders that may hold half a commit, which a read-only handle cannot finish.
+    pub unrecovered: Stripes,
+}
+
+/// Directory locks, under which no commit is half applied.
+pub struct Admission {
+    pub snapshot: Snapshot,
+    pub stripes: Stripes,
+    _locks: Vec<Lock>,
+}
+
+impl Snapshot {
+    pub fn facts(&self) -> &FactsCache {
+        self.live.as_ref().map_or(FactsCache::NONE, |(control, _)| &control.facts)
+    }
+
+    pub fn generation(&self) -> Option<u64> {
+        self.live.as_ref().map(|(_, state)| state.head.generation)
+    }
+}
+
+impl Engine {
+    pub fn open(root: Root, config: Config) -> Result<Self> {
+        if !marker::exists(&root)? {
+            if config.access != Access::Create {
+                return Err(Error::not_found("store", root.path().display()));
+            }
+            root.at("", root.disk().make_dir(""))?;
+        }
+        let engine = Self { root, config, attached: RwLock::default() };
+        engine.attach().map(|()| engine)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.config.access == Access::ReadOnly
+    }
+
+    /// Takes no lock unless the store needs healing.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        for attempt in 0..ATTEMPTS {
+            let (control, unrecovered) = {
+                let attached = sync::read(&self.attached);
+                (attached.control.clone(), attached.unrecovered)
+            };
+            let state = control.as_ref().map(|control| control.healthy_state()).transpose()?.flatten();
+            match (control.zip(state), unrecovered) {
+                (Some(live), None) => return Ok(Snapshot { live: Some(live), unrecovered: 0 }),
+                (Some((_, state)), Some((generation, unrecovered)))
+                    if generation == Some(state.head.generation) =>
+                {
+                    return Ok(Snapshot { live: None, unrecovered });
+                }
+                (None, _) if self.is_read_only() && attempt > 0 => {
+                    return Ok(Snapshot {
+                        live: None,
+                        unrecovered: unrecovered.map_or(0, |(_, stripes)| stripes),
+                    });
+                }
+                _ => self.attach()?,
+            }
+        }
+        Err(self.unsettled())
+    }
+
+    pub fn admit(&self, folders: &[Folder], sharing: Sharing) -> Result<Admission> {
+        self.admit_to(stripes_of(folders, &self.config), sharing)
+    }
+
+    pub fn admit_to_everything(&self) -> Result<Admission> {
+        self.admit_to(Stripes::MAX >> (Stripes::BITS - self.config.tuning.stripes), Sharing::Exclusive)
+    }
+
+    fn admit_to(&self, stripes: Stripes, sharing: Sharing) -> Result<Admission> {
+        if stripes == 0 && sharing == Sharing::Shared {
+            // A listing looks at the state itself.
+            return Ok(Admission {
+                snapshot: Snapshot { live: None, unrecovered: 0 },
+                stripes,
+                _locks: Vec::new(),
+            });
+        }
+        for _ in 0..ATTEMPTS {
+            let before = sync::read(&self.attached).control.as_ref().map(Arc::as_ptr);
+            let locks = lock_stripes(&self.root, &self.config, stripes, sharing)?;
+            let snapshot = self.snapshot()?;
+            let pending = snapshot.live.as_ref().map_or(snapshot.unrecovered, |(_, state)| state.pending());
+            if pending & stripes != 0 {
+                // A living writer would still hold the lock, so the record is a dead one's.
+                self.flusher()?.catch_up(&mut [])?;
+            } else if snapshot.live.as_ref().is_none_or(|(control, _)| Some(Arc::as_ptr(control)) == before) {
+                // Had the files changed, the locks might be on files that are gone.
+                return Ok(Admission { snapshot, stripes, _locks: locks });
+            }
+        }
+        Err(self.unsettled())
+    }
+
+    pub fn flusher(&self) -> Result<Flusher<'_>> {
+        if self.is_read_only() {
+            return Err(Error::NeedsRecovery);
+        }
+        let (lock, control, state) = self.locked(paths::FLUSH_LOCK)?;
+        Ok(Flusher { config: &self.config, control, state, lock })
+    }
+
+    /// Takes the flush lock or the journal lock of a healthy store.
+    pub fn locked(&self, path: &str) -> Result<(Lock, Arc<Control>, State)> {
+        for _ in 0..ATTEMPTS {
+            let lock = self.lock(path)?;
+            if let Some((control, state)) = self.state_under_lock()? {
+                return Ok((lock, control, state));
+            }
+            drop(lock);
+            self.attach()?;
+        }
+        Err(self.unsettled())
+    }
+
+    /// The state as the holder of either lock sees it, or `None` if the store needs healing.
+    pub fn state_under_lock(&self) -> Result<Option<(Arc<Control>, State)>> {
+        let Some(control) = sync::read(&self.attached).control.clone() else { return Ok(None) };
+        // A checkpoint holds both locks, so one that is seen under way has been abandoned.
+        let state = control.healthy_state()?.filter(|state| state.head.phase != Phase::Resetting);
+        Ok(state.map(|state| (control, state)))
+    }
+
+    pub fn checkpoint(&self) -> Result<()> {
+        if self.is_read_only() { Ok(()) } else { self.checkpoint_with(self.flusher()?) }
+    }
+
+    /// The same, and gives back the room that the journal has grown into.
+    pub fn checkpoint_and_shrink(&self) -> Result<()> {
+        let mut flusher = self.flusher()?;
+        let _journal = self.checkpoint_under(&mut flusher)?;
+        flusher.shrink()
+    }
+
+    pub fn checkpoint_with(&self, mut flusher: Flusher) -> Result<()> {
+        self.checkpoint_under(&mut flusher).map(drop)
+    }
+
+    /// Returns the journal lock, still held.
+    fn checkpoint_under(&self, flusher: &mut Flusher) -> Result<Lock> {
+        let journal = self.lock(paths::JOURNAL_LOCK)?;
+        flusher.state = flusher.control.healthy_state()?.ok_or_else(|| self.unsettled())?;
+        flusher.checkpoint().map(|()| journal)
+    }
+
+    pub fn lock(&self, path: &str) -> Result<Lock> {
+        Lock::acquire(&self.root, &self.config, path, Sharing::Exclusive)
+    }
+
+    /// Opens the engine's files afresh, and recovers the store if it needs that.
+    fn attach(&self) -> Result<()> {
+        let flush_lock = self.lock(paths::FLUSH_LOCK)?;
+        let _journal_lock = self.lock(paths::JOURNAL_LOCK)?;
+        let previous = sync::read(&self.attached).control.clone();
+        if let Some(previous) = previous.filter(|_| !self.is_read_only())
+            && self.root.stat(paths::JOURNAL)?.is_none()
+            && previous.recorded_stripes()? != 0
+        {
+            self.root.at("", self.root.disk().flush_all(Flush::Orphans))?;
+        }
+        let presence = Presence::join(&self.root, &self.config)?;
+        let Some(control) = Control::open(&self.root, &self.config)? else {
+            *sync::write(&self.attached) = Attached::default();
+            return Ok(());
+        };
+        let (state, mut unrecovered) = (control.trusted_state(&presence)?, None);
+        // The flush lock is held until the new files are in use.
+        let (control, _flush_lock) = match state {
+            _ if self.is_read_only() => {
+                if state.is_none() {
+                    let generation = control.state.read()?.map(|state| state.head.generation);
+                    unrecovered = Some((generation, control.recorded_stripes()?));
+                }
+                (Arc::new(control), flush_lock)
+            }
+            Some(state) if self.root.stat(paths::MARKER)?.is_some() => {
+                let mut flusher =
+                    Flusher { config: &self.config, control: Arc::new(control), state, lock: flush_lock };
+                if state.head.phase == Phase::Resetting {
+                    flusher.reset(&[])?;
+                } else if presence.is_alone {
+                    // The last writer was killed, or it would have done this itself.
+                    flusher.checkpoint()?;
+                }
+                (flusher.control, flusher.lock)
+            }
+            _ => {
+                recovery::recover(control, &self.config, flush_lock).map(|done| (done.control, done.lock))?
+            }
+        };
+        *sync::write(&self.attached) =
+            Attached { control: Some(control), _presence: Some(presence), unrecovered };
+        Ok(())
+    }
+
+    pub fn unsettled(&self) -> Error {
+        Error::Busy(format!(
+            "{} keeps changing under this handle",
+            self.root.path().join(paths::PRIVATE).display()
+        ))
+    }
+}

@@ -1,0 +1,233 @@
+//! What the holder of the flush lock does: flush the journal, apply records in order, and checkpoint.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::apply::Applier;
+use super::config::Config;
+use super::control::Control;
+use super::disk::Flush;
+use super::journal::Place;
+use super::lock::Lock;
+use super::prepare::Prepared;
+use super::record::{Edit, Record};
+use super::root::{ancestors, join};
+use super::state::{Head, Phase, State, Tail};
+use super::{paths, stage};
+use crate::backend::Folder;
+use crate::error::{Damage, Error, Result};
+
+/// A record that this process wrote, so it need not be read back.
+pub struct Own<'a> {
+    pub start: Place,
+    pub end: Place,
+    pub record: &'a Record,
+    pub prepared: &'a mut Prepared,
+}
+
+pub struct Flusher<'a> {
+    pub config: &'a Config,
+    pub control: Arc<Control>,
+    pub state: State,
+    pub lock: Lock,
+}
+
+impl Flusher<'_> {
+    /// Flushes and applies every record written so far.
+    pub fn catch_up(&mut self, own: &mut [Own]) -> Result<()> {
+        let end = self.state.tail.end;
+        if self.state.head.applied == end {
+            return self.publish();
+        }
+        // Whoever stopped halfway through applying may have used or removed the prepared files.
+        let are_prepared_intact = !self.state.is_applying();
+        self.flush_journal()?;
+        let (control, mut read, mut steps) = (self.control.clone(), Vec::new(), Vec::new());
+        let mut place = self.state.head.applied;
+        while place.offset < end.offset {
+            let mine = own.iter().position(|own| own.start == place);
+            steps.push(mine.ok_or(read.len()));
+            place = match mine {
+                Some(mine) => own[mine].end,
+                None => {
+                    let (record, after) = control.journal.read(place)?.ok_or_else(|| self.lost_record())?;
+                    read.push(record);
+                    after
+                }
+            };
+        }
+        let records: Vec<&Record> =
+            steps.iter().map(|step| step.map_or_else(|at| &read[at], |at| own[at].record)).collect();
+        let folders = records.iter().flat_map(|record| &record.folders).map(|change| &change.folder);
+        control.state.announce(&mut self.state.head, folders)?;
+        for (step, record) in steps.into_iter().zip(records) {
+            let prepared = step.ok().filter(|_| are_prepared_intact).map(|at| &mut *own[at].prepared);
+            let mut applier =
+                Applier { root: control.root(), facts: &control.facts, prepared, is_recovery: false };
+            applier.apply(std::slice::from_ref(record))?;
+            self.state.head.stripes ^= record.stripes;
+        }
+        self.state.head.applied = end;
+        self.publish()
+    }
+
+    /// Changes a folder outside any commit, in a way that needs no redo.
+    pub fn mend<T>(&mut self, folders: &[Folder], change: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.catch_up(&mut [])?;
+        self.control.state.announce(&mut self.state.head, folders.iter())?;
+        let outcome = change();
+        self.publish().and(outcome)
+    }
+
+    /// Makes the plain files durable and empties the journal. The caller holds the journal lock too, and read
+    /// the state under it.
+    pub fn checkpoint(&mut self) -> Result<()> {
+        self.catch_up(&mut [])?;
+        if self.state.tail.end.is_start() {
+            return Ok(());
+        }
+        let mut touched = Touched::default();
+        if self
+            .control
+            .journal
+            .replay(|record| touched.add(&record))?
+            .is_none_or(|end| end.offset < self.state.tail.end.offset)
+        {
+            return Err(self.lost_record());
+        }
+        self.flush_files(&touched)?;
+        self.enter(Phase::Resetting)?;
+        self.reset(&touched.staged)
+    }
+
+    pub fn flush_files(&mut self, touched: &Touched) -> Result<()> {
+        let root = self.control.root().clone();
+        let is_many = touched.files.len() + touched.directories.len() > self.config.tuning.flush_one_by_one;
+        if is_many && root.at("", root.disk().flush_all(Flush::Many)).map_err(|error| self.suspect(error))? {
+            return Ok(());
+        }
+        let files = touched.files.iter().map(|path| (path, Flush::File));
+        for (path, why) in files.chain(touched.directories.iter().rev().map(|path| (path, Flush::Directory)))
+        {
+            match root.open_to_flush(path) {
+                Ok(None) => {}
+                Ok(Some(file)) => file.flush(why).map_err(|error| self.suspect(error))?,
+                // One file that a person made unreadable must not stop every checkpoint.
+                Err(error) => {
+                    let flushed =
+                        root.at("", root.disk().flush_all(Flush::Many)).map_err(|error| self.suspect(error));
+                    return if flushed? { Ok(()) } else { Err(error) };
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts a new epoch. Every file that the old one names is durable.
+    pub fn reset(&mut self, staged: &[String]) -> Result<()> {
+        let (control, Tail { mut capacity, erases, .. }) = (self.control.clone(), self.state.tail);
+        let start = Place::start(control.root().disk().random());
+        // If this flush fails, the phase stays, and the next attempt writes another header.
+        control.journal.begin_epoch(start.epoch)?;
+        if erases || capacity > self.config.tuning.journal_max_bytes {
+            capacity = self.config.tuning.journal_min_bytes;
+            control.journal.wipe(capacity)?;
+        }
+        stage::sweep(control.root(), staged)?;
+        let head =
+            Head { phase: Phase::Idle, applied: start, flushed: start.offset, stripes: 0, ..self.state.head };
+        let tail = Tail { end: start, durable_end: 0, stripes: 0, capacity, oldest_ns: 0, erases: false };
+        self.state = State { head, tail };
+        control.state.write(&self.state)
+    }
+
+    /// Cuts an empty journal back to its first size. The caller holds the journal lock too.
+    pub fn shrink(&mut self) -> Result<()> {
+        let capacity = self.config.tuning.journal_min_bytes;
+        if self.state.tail.capacity <= capacity {
+            return Ok(());
+        }
+        self.state.tail.capacity = capacity;
+        self.control.state.write_tail(&self.state.tail)?;
+        self.control.journal.0.set_len(capacity)
+    }
+
+    pub fn enter(&mut self, phase: Phase) -> Result<()> {
+        self.state.head.phase = phase;
+        self.control.state.write_head(&self.state.head)
+    }
+
+    /// The commit point.
+    fn flush_journal(&mut self) -> Result<()> {
+        let (from, to) = (self.state.head.flushed, self.state.tail.end.offset);
+        if from >= self.state.tail.durable_end {
+            return Ok(());
+        }
+        if self.state.head.phase == Phase::Flushing {
+            self.control.journal.soil(from, to)?;
+        }
+        self.enter(Phase::Flushing)?;
+        self.control.journal.0.flush(Flush::Commit).map_err(|error| self.suspect(error))?;
+        (self.state.head.phase, self.state.head.flushed) = (Phase::Idle, to);
+        Ok(())
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        if !self.state.is_applying() {
+            return Ok(());
+        }
+        self.state.head.ring_published = self.state.head.ring_claimed;
+        self.control.state.write_head(&self.state.head)
+    }
+
+    /// A failed flush is never retried, since the kernel may drop the data and report success next time.
+    /// The whole store is marked instead, for every process, until recovery has written the data again.
+    fn suspect(&mut self, cause: Error) -> Error {
+        if self.enter(Phase::Suspect).is_err() {
+            // A store without its state is recovered too.
+            let _ = self.control.state.file.set_len(0);
+        }
+        cause
+    }
+
+    fn lost_record(&mut self) -> Error {
+        self.suspect(Damage::new(paths::JOURNAL, None, "a record cannot be read back").into())
+    }
+}
+
+/// What a checkpoint must flush.
+#[derive(Default)]
+pub struct Touched {
+    files: BTreeSet<String>,
+    /// Even above a file that was only appended to: an editor may have replaced it without a flush.
+    directories: BTreeSet<String>,
+    pub staged: Vec<String>,
+}
+
+impl Touched {
+    pub fn add(&mut self, record: &Record) {
+        for change in &record.folders {
+            self.add_above(&change.folder.join(""));
+            if change.remove || change.erase {
+                self.add_above(&join(paths::LOST_AND_FOUND, change.folder.path()));
+            }
+            for (entry, edit) in &change.edits {
+                let path = change.folder.join(entry);
+                self.add_above(&path);
+                self.files.insert(path);
+                if let Edit::Attach { staged, .. } = edit {
+                    self.staged.push(staged.clone());
+                }
+            }
+        }
+    }
+
+    fn add_above(&mut self, path: &str) {
+        for directory in ancestors(path) {
+            if self.directories.contains(directory) {
+                break;
+            }
+            self.directories.insert(directory.into());
+        }
+    }
+}

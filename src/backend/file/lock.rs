@@ -1,0 +1,97 @@
+//! Kernel locks, with a timeout.
+//!
+//! They are taken in this order: directory locks by ascending stripe, the flush lock, the journal lock.
+//! A lock file is opened for each use, since a cached descriptor is shared with a forked child and would
+//! keep a killed parent's lock alive.
+
+use std::time::{Duration, Instant};
+
+use super::config::{Access, Config};
+use super::disk::{Mode, Sharing};
+use super::paths;
+use super::root::{Handle, Root};
+use crate::backend::Folder;
+use crate::error::{Error, Result};
+
+/// A set of directory locks: each folder maps to one bit.
+pub type Stripes = u128;
+
+pub fn stripes_of(folders: &[Folder], config: &Config) -> Stripes {
+    let stripe =
+        |folder: &Folder| xxhash_rust::xxh3::xxh3_64(folder.path().as_bytes()) % config.tuning.stripes as u64;
+    folders.iter().fold(0, |stripes, folder| stripes | 1 << stripe(folder))
+}
+
+pub fn lock_stripes(root: &Root, config: &Config, stripes: Stripes, sharing: Sharing) -> Result<Vec<Lock>> {
+    let wanted = (0..Stripes::BITS).filter(|stripe| stripes >> stripe & 1 == 1);
+    wanted.map(|stripe| Lock::acquire(root, config, &paths::stripe_lock(stripe), sharing)).collect()
+}
+
+/// A lock file, which is unlocked when dropped.
+pub struct Lock {
+    /// `None` in a read-only store that no writer has ever opened.
+    file: Option<Handle>,
+    held: bool,
+}
+
+impl Lock {
+    pub fn open(root: &Root, config: &Config, path: &str) -> Result<Self> {
+        let file = match config.access {
+            Access::ReadOnly => root.open_if_present(path, Mode::Read)?,
+            _ => Some(root.ensure(path)?),
+        };
+        Ok(Self { file, held: false })
+    }
+
+    pub fn acquire(root: &Root, config: &Config, path: &str, sharing: Sharing) -> Result<Self> {
+        let (mut lock, mut wait) = (Self::open(root, config, path)?, Wait::new(root, config));
+        while !lock.try_acquire(sharing)? {
+            wait.pause(path)?;
+        }
+        Ok(lock)
+    }
+
+    pub fn try_acquire(&mut self, sharing: Sharing) -> Result<bool> {
+        self.held = self.file.as_ref().map_or(Ok(true), |file| file.try_lock(sharing))?;
+        Ok(self.held)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough: a child forked meanwhile has the descriptor too.
+        if let Some(file) = self.file.as_ref().filter(|_| self.held) {
+            let _ = file.unlock();
+        }
+    }
+}
+
+/// Waits by polling, since `flock` has no timeout.
+pub struct Wait<'a> {
+    root: &'a Root,
+    timeout: Duration,
+    began: Option<Instant>,
+}
+
+impl<'a> Wait<'a> {
+    /// Most holders are done within one flush of a fast disk, which is less than the shortest sleep.
+    const YIELDING: Duration = Duration::from_micros(200);
+    const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+
+    pub fn new(root: &'a Root, config: &Config) -> Self {
+        Self { root, timeout: config.lock_timeout, began: None }
+    }
+
+    /// Lets a moment pass, or fails if `lock` has been waited for too long.
+    pub fn pause(&mut self, lock: &str) -> Result<()> {
+        let waited = self.began.get_or_insert_with(Instant::now).elapsed();
+        if waited > self.timeout {
+            let lock = self.root.path().join(lock);
+            return Err(Error::Busy(format!("{} stayed locked for {:?}", lock.display(), self.timeout)));
+        }
+        let sleep =
+            if waited < Self::YIELDING { Duration::ZERO } else { (waited / 8).min(Self::LONGEST_SLEEP) };
+        self.root.disk().pause(sleep);
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! What a scan of a log finds, remembered for as long as only Sheaf appends to it.
+//!
+//! Facts are filed under the log's stamp. An append moves them on to the new stamp; anyone else's change
+//! leaves them behind, and the log is scanned again. So counts are exact, and cost no read.
+
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Scanner;
+use crate::backend::file::disk::Stamp;
+use crate::backend::file::root::Handle;
+use crate::backend::file::sealed::{seal, unseal};
+use crate::backend::log::leading_seq;
+use crate::backend::{Lines, LogState};
+use crate::error::Result;
+
+const BUCKETS: u64 = 1024;
+const WAYS: usize = 4;
+const SLOT: usize = 104;
+const COSTLY_SCAN_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
+pub struct Facts {
+    pub stamp: Stamp,
+    /// Stays the same across appends, so whatever was derived from the log's beginning still holds.
+    pub lineage: u64,
+    pub state: LogState,
+    pub is_plain: bool,
+    /// Set if the log must be rewritten before a line can follow. Damage from this offset on is a torn tail.
+    pub mend_from: Option<u64>,
+    /// The log can grow to this length even on a full disk.
+    pub reserved: u64,
+}
+
+impl Facts {
+    /// The facts of a new log that holds `lines`.
+    pub fn of_new(lines: &Lines, stamp: Stamp) -> Self {
+        Self::empty(stamp).after(lines, stamp)
+    }
+
+    pub fn after(self, lines: &Lines, stamp: Stamp) -> Self {
+        Self { stamp, state: lines.added_to(self.state), ..self }
+    }
+
+    fn empty(stamp: Stamp) -> Self {
+        let lineage = xxh3_64(&seal::<40>(&stamp));
+        Self { stamp, lineage, state: LogState::default(), is_plain: true, mend_from: None, reserved: 0 }
+    }
+
+    fn scan(file: &Handle, stamp: Stamp) -> Result<Self> {
+        let mut facts = Self::empty(stamp);
+        let mut scanner = Scanner::new(file, stamp.len);
+        let (mut last_line, mut damaged_seq, mut torn_from) = (0, 0, None);
+        while let Some(piece) = scanner.next()? {
+            let starts_line = piece.line > last_line;
+            last_line = piece.line;
+            facts.state.damaged += u64::from(piece.problem.is_some());
+            facts.is_plain &= match piece.is_object {
+                true => starts_line && memchr::memchr2(b'\n', b'\r', piece.bytes).is_none(),
+                false => starts_line == piece.problem.is_some(),
+            };
+            if let Some(seq) = piece.seq {
+                facts.is_plain &= piece.problem.is_none();
+                facts.state.count += 1;
+                facts.state.last_seq = facts.state.last_seq.max(seq);
+            } else if starts_line {
+                damaged_seq = leading_seq(piece.bytes).unwrap_or(0);
+            }
+            let ends_line = piece.is_object || piece.bytes.ends_with(b"\n");
+            torn_from = if ends_line { None } else { torn_from.or(Some(piece.offset)) };
+            // A line with a typo keeps its seq, for when it is mended. A torn one was never acknowledged.
+            if ends_line && damaged_seq == facts.state.last_seq + 1 {
+                facts.state.last_seq = damaged_seq;
+            }
+        }
+        if let Some(last) = stamp.len.checked_sub(1) {
+            let is_reshaped = scanner.saw_punctuation() || !file.read_range(0, 1)?.is_ascii();
+            facts.is_plain &= !is_reshaped;
+            if is_reshaped || file.read_range(last, 1)? != b"\n" {
+                facts.mend_from = Some(torn_from.unwrap_or(u64::MAX));
+            }
+        }
+        Ok(facts)
+    }
+}
+
+/// A small table shared by all processes. It needs no lock: a slot that was torn or overwritten is a miss.
+pub struct FactsCache {
+    pub table: Option<Handle>,
+    pub is_writable: bool,
+}
+
+impl FactsCache {
+    pub const NONE: &Self = &Self { table: None, is_writable: false };
+
+    pub fn get(&self, path: &str, stamp: Stamp) -> Option<Facts> {
+        let key = xxh3_64(path.as_bytes());
+        let slots = self.bucket(key)?;
+        slots
+            .into_iter()
+            .flatten()
+            .find(|(owner, facts)| *owner == key && facts.stamp == stamp)
+            .map(|(_, facts)| facts)
+    }
+
+    pub fn put(&self, path: &str, facts: &Facts) {
+        let key = xxh3_64(path.as_bytes());
+        let (Some(table), Some(slots)) = (self.table.as_ref().filter(|_| self.is_writable), self.bucket(key))
+        else {
+            return;
+        };
+        // A kibibyte that would have to be scanned again weighs as much as being a second more recent.
+        let worth = |way: &usize| match &slots[*way] {
+            Some((owner, _)) if *owner == key => i64::MIN,
+            None => i64::MIN + 1,
+            Some((_, other)) => other.stamp.changed_ns / 1_000_000_000 + (other.stamp.len >> 10) as i64,
+        };
+        let way = (0..WAYS).min_by_key(worth).unwrap_or(0);
+        // A cache that cannot be written costs time, nothing else.
+        let _ = table.write_at(&seal::<SLOT>(&(key, facts)), bucket_offset(key) + (way * SLOT) as u64);
+    }
+
+    /// The facts of an open log, by a scan if need be.
+    pub fn learn(&self, file: &Handle) -> Result<Facts> {
+        let disk = file.root().disk();
+        let mut patience = if self.table.is_some() { 4 } else { 0 };
+        loop {
+            let stat = file.stat_regular()?;
+            if let Some(facts) = self.get(file.path(), stat.stamp) {
+                return Ok(facts);
+            }
+            // Listings take no lock, and may look between a writer's append and its note of the new stamp.
+            let is_just_changed = disk.now_ns().abs_diff(stat.stamp.changed_ns) < 50_000_000;
+            if patience > 0 && stat.stamp.len > COSTLY_SCAN_BYTES && is_just_changed {
+                patience -= 1;
+                disk.pause(Duration::from_millis(1));
+                continue;
+            }
+            let facts = Facts::scan(file, stat.stamp)?;
+            if file.stat()?.stamp == stat.stamp {
+                self.put(file.path(), &facts);
+            }
+            return Ok(facts);
+        }
+    }
+
+    fn bucket(&self, key: u64) -> Option<[Option<(u64, Facts)>; WAYS]> {
+        let mut bytes = [0; WAYS * SLOT];
+        self.table.as_ref()?.read_at(&mut bytes, bucket_offset(key)).ok()?;
+        Some(std::array::from_fn(|way| unseal(&bytes[way * SLOT..][..SLOT])))
+    }
+}
+
+fn bucket_offset(key: u64) -> u64 {
+    key % BUCKETS * (WAYS * SLOT) as u64
+}

@@ -1,0 +1,78 @@
+//! Writes a log anew, one object to a line: to mend its tail, to merge the journal's lines, or to repair it.
+
+use std::collections::BTreeMap;
+
+use super::Scanner;
+use crate::backend::file::aside::{Aside, is_remnant};
+use crate::backend::file::disk::{Flush, Mode, Stamp};
+use crate::backend::file::paths;
+use crate::backend::file::root::{Handle, Root, Sink};
+use crate::backend::{Key, key_of};
+use crate::error::{Error, Result};
+
+pub struct Rewrite<'a> {
+    /// Lines that must be in the log afterwards, by seq.
+    pub merge: BTreeMap<u64, &'a [u8]>,
+    /// Damage that reaches past this offset is set aside. Earlier damage stays, for a person to mend.
+    pub aside_from: u64,
+}
+
+/// The caller holds the flush lock.
+pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from }: Rewrite) -> Result<()> {
+    let old = root.open_if_present(path, Mode::Read)?;
+    let stamp = old.as_ref().map(Handle::stat_regular).transpose()?.map(|stat| stat.stamp);
+    let (temp, mut aside, mut missing) = (paths::redone(path), Aside::new(root, path), merge.clone());
+    let mut new = Sink::new(root.create(&temp)?);
+    let copy = || -> Result<()> {
+        if let Some((old, stamp)) = old.as_ref().zip(stamp) {
+            strike_present(&mut missing, Scanner::new(old, stamp.len))?;
+            let mut scanner = Scanner::new(old, stamp.len);
+            while let Some(piece) = scanner.next()? {
+                while let Some(earlier) = missing.first_entry().filter(|line| Some(*line.key()) < piece.seq) {
+                    new.write_line(earlier.remove())?;
+                }
+                if piece.seq.is_some() || piece.offset + piece.bytes.len() as u64 <= aside_from {
+                    new.write_line(&piece.json())?;
+                } else if !is_leftover(piece.bytes, &merge) {
+                    piece.set_aside(&mut aside)?;
+                }
+            }
+        }
+        missing.values().try_for_each(|line| new.write_line(line))?;
+        replace(root, path, stamp, new, aside)
+    };
+    copy().inspect_err(|_| drop(root.remove(&temp)))
+}
+
+/// Puts `new` in the place of the log that had `stamp`, once it and what it leaves out are durable.
+pub fn replace(root: &Root, path: &str, stamp: Option<Stamp>, new: Sink, left_out: Aside) -> Result<()> {
+    let new = new.finish()?;
+    new.flush(Flush::Rewritten)?;
+    left_out.finish("held bytes that are not a valid line, which are")?;
+    if root.stat(path)?.map(|stat| stat.stamp) != stamp {
+        return Err(Error::Busy(format!("{path} was edited while it was being rewritten")));
+    }
+    root.rename(new.path(), path)
+}
+
+/// Takes from `lines` those that the log has. One with the same seq and id is the same line, edited.
+fn strike_present(lines: &mut BTreeMap<u64, &[u8]>, mut scanner: Scanner) -> Result<()> {
+    while !lines.is_empty()
+        && let Some(piece) = scanner.next()?
+    {
+        if let Some(seq) = piece.seq
+            && let Some(&line) = lines.get(&seq)
+            && (line == piece.bytes
+                || key_of(line, Key::Id).is_some_and(|id| key_of(piece.bytes, Key::Id) == Some(id)))
+        {
+            lines.remove(&seq);
+        }
+    }
+    Ok(())
+}
+
+/// Whether `damage` is only what a crash left of lines that are being written again.
+fn is_leftover(damage: &[u8], lines: &BTreeMap<u64, &[u8]>) -> bool {
+    let origin = crate::backend::log::leading_seq(damage).and_then(|seq| lines.get(&seq));
+    origin.or(lines.values().next()).is_some_and(|line| is_remnant(damage, line))
+}

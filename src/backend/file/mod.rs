@@ -1,0 +1,175 @@
+//! The file backend: plain files, written without a flush behind one small redo journal.
+//!
+//! `docs/format.md` describes the files and `docs/durability.md` the protocol. A commit goes through
+//! `txn`, `prepare`, `commit`, `flusher` and `apply`, in that order.
+
+mod apply;
+mod aside;
+mod check;
+mod commit;
+mod config;
+mod control;
+pub(crate) mod disk;
+mod engine;
+mod flusher;
+mod index;
+mod instance;
+mod journal;
+mod lock;
+mod log;
+mod marker;
+mod paths;
+mod plan;
+mod prepare;
+mod reader;
+mod record;
+mod recovery;
+mod root;
+mod sealed;
+mod snapshot;
+mod stage;
+mod state;
+mod timer;
+mod tree;
+mod txn;
+mod watch;
+
+use std::io::Read;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+pub use self::config::{Access, Config, Durability};
+use self::disk::{Disk, OsDisk, Sharing};
+use self::instance::Instance;
+use self::root::Root;
+use self::txn::Locked;
+use super::{Backend, Changes, Collection, Cursor, Finding, Folder, Mend, Schema, Staged, Txn, View};
+use crate::error::{Damage, Error, Result};
+
+pub struct FileBackend {
+    disk: Arc<dyn Disk>,
+    schema: Arc<dyn Schema>,
+    first: PerProcess,
+}
+
+/// A forked child has none of its parent's threads, and mutexes that they held stay locked. So it opens
+/// the store again, and never touches or drops what it inherited.
+struct PerProcess {
+    process: u32,
+    instance: Option<Instance>,
+    forked: OnceLock<Box<PerProcess>>,
+}
+
+impl FileBackend {
+    pub fn open(path: &Path, config: Config, schema: Arc<dyn Schema>) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(|cause| Error::io(path, cause))?;
+        Self::open_on(Arc::new(OsDisk::new(path.clone())), &path, config, schema)
+    }
+
+    pub fn open_on(
+        disk: Arc<dyn Disk>,
+        path: &Path,
+        config: Config,
+        schema: Arc<dyn Schema>,
+    ) -> Result<Self> {
+        let first = PerProcess::open(Root::new(disk.clone(), path.into()), config, &schema)?;
+        Ok(Self { disk, schema, first })
+    }
+
+    fn instance(&self) -> Result<&Instance> {
+        let (process, mut link) = (std::process::id(), &self.first);
+        loop {
+            let instance = link.instance.as_ref().expect("only a drop takes it");
+            if link.process == process {
+                return Ok(instance);
+            }
+            link = match link.forked.get() {
+                Some(forked) => forked,
+                None => {
+                    let root = Root::new(self.disk.clone(), instance.engine.root.path().into());
+                    let forked = PerProcess::open(root, instance.engine.config.clone(), &self.schema)?;
+                    link.forked.get_or_init(|| Box::new(forked))
+                }
+            };
+        }
+    }
+
+    fn writer(&self) -> Result<&Instance> {
+        self.instance().and_then(|instance| {
+            if instance.engine.is_read_only() { Err(Error::ReadOnly) } else { Ok(instance) }
+        })
+    }
+}
+
+impl PerProcess {
+    fn open(root: Root, config: Config, schema: &Arc<dyn Schema>) -> Result<Self> {
+        Ok(Self {
+            process: std::process::id(),
+            instance: Some(Instance::open(root, config, schema)?),
+            forked: OnceLock::new(),
+        })
+    }
+}
+
+impl Drop for PerProcess {
+    fn drop(&mut self) {
+        if self.process != std::process::id() {
+            std::mem::forget(self.instance.take());
+        }
+    }
+}
+
+impl Backend for FileBackend {
+    fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>> {
+        let instance = self.instance()?;
+        Ok(Box::new(Locked {
+            instance,
+            admission: instance.engine.admit(folders, Sharing::Shared)?,
+            seen: None,
+        }))
+    }
+
+    fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>> {
+        let instance = self.writer()?;
+        let admission = instance.engine.admit(folders, Sharing::Exclusive)?;
+        Ok(Box::new(Locked { instance, admission, seen: Some(Default::default()) }))
+    }
+
+    fn stage(&self, content: &mut dyn Read) -> Result<Staged> {
+        let instance = self.writer()?;
+        instance.stager.stage(&instance.engine.root, content)
+    }
+
+    fn changes(&self, after: Option<Cursor>, wait: Duration) -> Result<Changes> {
+        self.instance()?.changes(after, wait)
+    }
+
+    fn wake(&self) {
+        if let Ok(instance) = self.instance() {
+            instance.feed.wake();
+        }
+    }
+
+    fn collections(&self) -> Result<Vec<Collection>> {
+        tree::collections(&self.instance()?.engine.root, &*self.schema)
+    }
+
+    fn refresh(&self) -> Result<()> {
+        let instance = self.instance()?;
+        instance.index.refresh(instance.sources())
+    }
+
+    fn check(&self, mend: Mend) -> Result<Vec<Finding>> {
+        let instance = if mend == Mend::Repair { self.writer() } else { self.instance() }?;
+        check::Checker { engine: &instance.engine, schema: &*self.schema, mend }.run()
+    }
+
+    fn take_notices(&self) -> Vec<Damage> {
+        self.instance().map(|instance| instance.engine.root.take_notices()).unwrap_or_default()
+    }
+
+    fn checkpoint(&self) -> Result<()> {
+        self.instance()?.engine.checkpoint()
+    }
+}

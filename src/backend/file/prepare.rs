@@ -1,0 +1,197 @@
+//! Does everything that can fail before the commit point: temp files are written, and log space is reserved.
+//! An error here, a full disk included, changes nothing.
+
+use std::collections::HashMap;
+
+use super::disk::{Kind, Mode};
+use super::log::{FactsCache, Log};
+use super::paths;
+use super::record::{Edit, FolderRecord, Hash};
+use super::root::{Root, join, parent};
+use super::stage::StagedFile;
+use super::tree::refuse_links;
+use crate::backend::{Change, Folder, Lines, Op, Staged, check_entry};
+use crate::error::{Error, Result};
+
+/// How many logs stay open until they are appended to.
+const OPEN_LOGS: usize = 8;
+
+/// What the owner of a commit has made ready. Temp files that were not used go when it is dropped.
+pub struct Prepared {
+    root: Root,
+    /// The temp file or directory for each path.
+    temps: HashMap<String, (String, Kind)>,
+    logs: Vec<Log>,
+    staged: Vec<std::sync::Arc<StagedFile>>,
+}
+
+pub struct Preparer<'a> {
+    pub root: &'a Root,
+    pub facts: &'a FactsCache,
+    /// The documents that the transaction read, by path, as it saw them.
+    pub seen: &'a HashMap<String, Option<Hash>>,
+    /// Rewrites a log that cannot be appended to as it is, from the offset given.
+    pub mend: &'a dyn Fn(&Folder, &str, u64) -> Result<()>,
+}
+
+impl Preparer<'_> {
+    pub fn prepare(&self, changes: Vec<Change>) -> Result<(Vec<FolderRecord>, Prepared)> {
+        let (temps, logs, staged) = Default::default();
+        let mut prepared = Prepared { root: self.root.clone(), temps, logs, staged };
+        let folders =
+            changes.into_iter().map(|change| self.folder(change, &mut prepared)).collect::<Result<_>>()?;
+        Ok((folders, prepared))
+    }
+
+    fn folder(&self, change: Change, prepared: &mut Prepared) -> Result<FolderRecord> {
+        let path = change.folder.path();
+        check_entry(path)?;
+        let is_new = change.create && (change.remove || !self.root.is_dir(path)?);
+        if change.remove && !is_new && !change.ops.is_empty() {
+            return Err(change.absent_folder());
+        }
+        // A new folder is built whole under another name.
+        let built = is_new.then(|| paths::prepared(path));
+        if let Some(built) = &built {
+            prepared.temps.insert(path.into(), (built.clone(), Kind::Dir));
+            self.root.remove_tree(built)?;
+            self.root.make_dirs("", built)?;
+        }
+        let absent = change.absent_folder();
+        let Change { folder, remove, create, erase, ops } = change;
+        let mut edits = Vec::with_capacity(ops.len());
+        for (entry, op) in ops {
+            check_entry(&entry)?;
+            let edit = match &built {
+                Some(built) => self.write(built, &join(built, &entry), op, prepared),
+                None => self.edit(&folder, &entry, op, prepared),
+            };
+            match edit {
+                Ok(edit) => edits.push((entry, edit)),
+                Err(_) if !is_new && !self.root.is_dir(folder.path())? => return Err(absent),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(FolderRecord { folder, remove, create, erase, edits })
+    }
+
+    fn edit(&self, folder: &Folder, entry: &str, op: Op, prepared: &mut Prepared) -> Result<Edit> {
+        let path = folder.join(entry);
+        refuse_links(self.root, folder, entry)?;
+        let (mut hash, mut stamp) = (None, None);
+        match op {
+            Op::Append(lines) => match self.open_log(folder, &path, &lines)? {
+                Some(log) => {
+                    let offset = log.facts.stamp.len;
+                    prepared.logs.extend((prepared.logs.len() < OPEN_LOGS).then_some(log));
+                    return Ok(Edit::Append { offset, lines });
+                }
+                None => return self.write_beside(folder, path, Op::Append(lines), prepared),
+            },
+            Op::Put(_) => {
+                hash = self.root.read(&path)?.map(|(bytes, _)| blake3::hash(&bytes).into());
+                if self.seen.get(&path).is_some_and(|seen| *seen != hash) {
+                    return Err(edited_meanwhile(&path));
+                }
+            }
+            Op::Attach(_) | Op::Remove => match self.root.stat(&path)? {
+                Some(stat) if stat.kind == Kind::Dir => {
+                    self.root.at(&path, self.root.disk().remove_empty_dir(&path))?;
+                }
+                stat => stamp = stat.map(|stat| stat.stamp),
+            },
+        }
+        Ok(match self.write_beside(folder, path, op, prepared)? {
+            Edit::Put { bytes, .. } => Edit::Put { before: hash, bytes },
+            Edit::Attach { staged, .. } => Edit::Attach { before: stamp, staged },
+            _ => Edit::Remove { before: stamp },
+        })
+    }
+
+    fn write_beside(&self, folder: &Folder, path: String, op: Op, prepared: &mut Prepared) -> Result<Edit> {
+        let temp = paths::prepared(&path);
+        if !matches!(op, Op::Remove) {
+            prepared.temps.insert(path, (temp.clone(), Kind::File));
+        }
+        self.write(folder.path(), &temp, op, prepared)
+    }
+
+    /// Gives the new file `path`, which lies in `folder`, the content of `op`.
+    fn write(&self, folder: &str, path: &str, op: Op, prepared: &mut Prepared) -> Result<Edit> {
+        if !matches!(op, Op::Remove) {
+            self.root.make_dirs(folder, parent(path))?;
+        }
+        Ok(match op {
+            Op::Put(bytes) => self.root.write(path, &bytes).map(|_| Edit::Put { before: None, bytes })?,
+            Op::Append(lines) => {
+                self.root.write(path, lines.bytes()).map(|_| Edit::Append { offset: 0, lines })?
+            }
+            Op::Attach(staged) => {
+                let file = staged.downcast::<StagedFile>().ok_or_else(Staged::foreign)?;
+                file.link_to(self.root, path)?;
+                prepared.staged.push(file.clone());
+                Edit::Attach { before: None, staged: file.name().into() }
+            }
+            Op::Remove => Edit::Remove { before: None },
+        })
+    }
+
+    /// Opens a log that `lines` can follow at once.
+    fn open_log(&self, folder: &Folder, path: &str, lines: &Lines) -> Result<Option<Log>> {
+        let open = || Log::open(self.root, self.facts, path, Mode::Append);
+        let mut log = open()?;
+        if let Some(from) = log.as_ref().and_then(|log| log.facts.mend_from) {
+            (self.mend)(folder, path, from)?;
+            log = open()?;
+        }
+        let Some(mut log) = log else { return Ok(None) };
+        if log.facts.mend_from.is_some() || log.facts.state.last_seq >= lines.seqs().start {
+            return Err(edited_meanwhile(path));
+        }
+        let (len, added) = (log.facts.stamp.len, lines.bytes().len() as u64);
+        if len + added > log.facts.reserved {
+            // Ahead by a quarter, so that a growing log stays in few pieces.
+            let reserve = |end: u64| log.file.reserve(len, end - len).map(|()| end);
+            let ample = (len + added + (len / 4).min(64 << 20)).next_multiple_of(4096);
+            log.facts.reserved = reserve(ample).or_else(|_| reserve(len + added))?;
+            let stamp = log.file.stat()?.stamp;
+            if stamp.len != len {
+                return Err(edited_meanwhile(path));
+            }
+            log.facts.stamp = stamp;
+            self.facts.put(path, &log.facts);
+        }
+        Ok(Some(log))
+    }
+}
+
+fn edited_meanwhile(path: &str) -> Error {
+    Error::Conflict(format!(
+        "{path} was edited from outside during this write; nothing was written, so try again"
+    ))
+}
+
+impl Prepared {
+    /// The temp file or directory for `path`, which the caller now answers for.
+    pub fn take_temp(&mut self, path: &str) -> Option<String> {
+        self.temps.remove(path).map(|(temp, _)| temp)
+    }
+
+    pub fn take_log(&mut self, path: &str) -> Option<Log> {
+        self.logs.iter().position(|log| log.file.path() == path).map(|at| self.logs.swap_remove(at))
+    }
+
+    /// From now on the journal may refer to the staged files, and the next checkpoint removes them.
+    pub fn hand_over(&self) {
+        self.staged.iter().for_each(|file| file.hand_over());
+    }
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        for (temp, kind) in self.temps.values() {
+            // What stays behind is hidden, and the next write or repair removes it.
+            let _ = if *kind == Kind::Dir { self.root.remove_tree(temp) } else { self.root.remove(temp) };
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Reads entries from the plain files. Whether that is safe from writers is the caller's concern.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use super::disk::{Kind, Mode};
+use super::log::{FactsCache, Log};
+use super::paths;
+use super::root::{Root, Stream};
+use super::tree::{refuse_links, walk};
+use crate::backend::{
+    Collection, Entry, Folder, Key, LogReader, LogState, MemoryLog, Order, Row, Scan, Seqs, View, check_entry,
+};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub root: &'a Root,
+    pub facts: &'a FactsCache,
+    /// The generation for which key indexes may be kept, if any may.
+    pub generation: Option<u64>,
+}
+
+impl Reader<'_> {
+    fn locate(&self, folder: &Folder, entry: &str) -> Result<String> {
+        check_entry(entry)?;
+        refuse_links(self.root, folder, entry).map(|()| folder.join(entry))
+    }
+
+    fn log(&self, folder: &Folder, log: &str) -> Result<Option<Log>> {
+        Log::open(self.root, self.facts, &self.locate(folder, log)?, Mode::Read)
+    }
+}
+
+impl View for Reader<'_> {
+    fn get(&self, folder: &Folder, entry: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.root.read(&self.locate(folder, entry)?)?.map(|(bytes, _)| bytes))
+    }
+
+    fn size(&self, folder: &Folder, entry: &str) -> Result<Option<u64>> {
+        let stat = self.root.stat(&self.locate(folder, entry)?)?;
+        Ok(stat.filter(|stat| stat.kind == Kind::File).map(|stat| stat.stamp.len))
+    }
+
+    fn open(&self, folder: &Folder, entry: &str) -> Result<Option<Box<dyn Read + Send>>> {
+        let Some(file) = self.root.open_if_present(&self.locate(folder, entry)?, Mode::Read)? else {
+            return Ok(None);
+        };
+        let stat = file.stat()?;
+        Ok((stat.kind == Kind::File).then(|| Box::new(Stream { file, offset: 0, end: stat.stamp.len }) as _))
+    }
+
+    fn entries(&self, folder: &Folder, directory: &str) -> Result<Vec<Entry>> {
+        let start = if directory.is_empty() { folder.path().into() } else { self.locate(folder, directory)? };
+        if !directory.is_empty()
+            && self.root.if_present(&start, self.root.disk().is_symlink(&start))? == Some(true)
+        {
+            return Ok(Vec::new());
+        }
+        let mut entries = Vec::new();
+        walk(self.root, &start, &mut |path, name, kind| {
+            if kind == Kind::File
+                && !paths::is_temp(name)
+                && let Some(stat) = self.root.stat(path)?
+            {
+                entries.push(Entry { name: path[folder.path().len() + 1..].into(), size: stat.stamp.len });
+            }
+            Ok(())
+        })?;
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+
+    fn log_state(&self, folder: &Folder, log: &str) -> Result<LogState> {
+        let path = self.locate(folder, log)?;
+        let Some(stat) = self.root.stat(&path)? else { return Ok(LogState::default()) };
+        match self.facts.get(&path, stat.stamp) {
+            Some(facts) => Ok(facts.state),
+            None => Ok(self.log(folder, log)?.map(|log| log.facts.state).unwrap_or_default()),
+        }
+    }
+
+    fn read_log(&self, folder: &Folder, log: &str, seqs: Seqs, order: Order) -> Result<Box<dyn LogReader>> {
+        match self.log(folder, log)? {
+            Some(log) => log.read(seqs, order),
+            None => Ok(MemoryLog::default().read(&seqs, order)),
+        }
+    }
+
+    fn find(&self, folder: &Folder, log: &str, key: Key, value: &str) -> Result<Option<Vec<u8>>> {
+        let (Some(log), directory) = (self.log(folder, log)?, paths::keys(folder.path())) else {
+            return Ok(None);
+        };
+        log.find(key, value, self.generation.map(|generation| (&*directory, generation)))
+    }
+
+    fn folders(&self, collection: &Collection) -> Result<Vec<String>> {
+        let mut names = self.root.list_dirs(collection.path())?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    fn scan(&self, _: &Scan) -> Result<Vec<Arc<Row>>> {
+        Err(no_headers())
+    }
+
+    fn header(&self, _: &Folder) -> Result<Option<Arc<Row>>> {
+        Err(no_headers())
+    }
+}
+
+fn no_headers() -> Error {
+    Error::Invalid("a header is computed from its own folder alone".into())
+}

@@ -1,0 +1,62 @@
+//! Walks the directories of a store.
+
+use super::disk::Kind;
+use super::root::{Root, ancestors, join};
+use crate::backend::{Collection, Folder, Schema};
+use crate::error::{Error, Result};
+
+/// Collections lie no deeper than this.
+const COLLECTION_DEPTH: usize = 4;
+
+/// Passes the path, name and kind of everything below `directory` that is not a directory itself. Links
+/// are not followed.
+pub fn walk(
+    root: &Root,
+    directory: &str,
+    visit: &mut dyn FnMut(&str, &str, Kind) -> Result<()>,
+) -> Result<()> {
+    for (name, kind) in root.list(directory)? {
+        let path = join(directory, &name);
+        if kind == Kind::Dir { walk(root, &path, visit)? } else { visit(&path, &name, kind)? }
+    }
+    Ok(())
+}
+
+/// Refuses a nested entry that a symbolic link would lead out of its folder.
+pub fn refuse_links(root: &Root, folder: &Folder, entry: &str) -> Result<()> {
+    if !entry.contains('/') {
+        return Ok(());
+    }
+    for inside in std::iter::once(entry).chain(ancestors(entry)).filter(|inside| !inside.is_empty()) {
+        let path = folder.join(inside);
+        if root.if_present(&path, root.disk().is_symlink(&path))? == Some(true) {
+            return Err(Error::Invalid(format!(
+                "{path} is a symbolic link, which could lead out of its scope"
+            )));
+        }
+    }
+    Ok(())
+}
+
+pub fn collections(root: &Root, schema: &dyn Schema) -> Result<Vec<Collection>> {
+    let (mut found, mut level) = (Vec::new(), vec![String::new()]);
+    for _ in 0..COLLECTION_DEPTH {
+        for directory in std::mem::take(&mut level) {
+            for path in root.list_dirs(&directory)?.iter().map(|name| join(&directory, name)) {
+                if schema.is_collection(&path) {
+                    found.push(Collection::new(&path))
+                } else {
+                    level.push(path)
+                }
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
+}
+
+/// The folder that `path` is or lies in.
+pub fn folder_of(schema: &dyn Schema, path: &str) -> Option<Folder> {
+    let (end, _) = path.match_indices('/').find(|(end, _)| schema.is_collection(&path[..*end]))?;
+    path[end + 1..].split('/').next().map(|name| Collection::new(&path[..end]).folder(name))
+}

@@ -1,0 +1,286 @@
+//! Reads text, tool calls and tool results out of the common body shapes: OpenAI chat and Responses,
+//! Anthropic, and LangChain. A body of any other shape simply has none.
+
+use std::fmt;
+
+use serde::de::Visitor;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+use super::Role;
+use crate::text::Json;
+
+/// How many wrappers and lists of parts are looked into.
+const DEPTH: usize = 6;
+
+/// What a message says.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Content {
+    /// Its text parts, joined by line breaks.
+    pub text: String,
+    /// The tools that it calls.
+    pub tool_calls: Vec<ToolCall>,
+    /// The results that it brings.
+    pub tool_results: Vec<ToolResult>,
+}
+
+/// A model's request to run a tool.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The call's id. Real transcripts reuse them.
+    pub id: String,
+    /// The tool.
+    pub name: String,
+    /// Its arguments, as JSON text.
+    pub arguments: String,
+}
+
+/// What a tool returned.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The id of the call that it answers.
+    pub call_id: String,
+    /// Its text.
+    pub text: String,
+}
+
+/// Every field that any of the shapes uses, in a message or in a part of one.
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+struct Fields<'a> {
+    role: Raw<'a>,
+    r#type: Raw<'a>,
+    content: Raw<'a>,
+    text: Raw<'a>,
+    refusal: Raw<'a>,
+    id: Raw<'a>,
+    name: Raw<'a>,
+    tool_calls: Raw<'a>,
+    function: Raw<'a>,
+    arguments: Raw<'a>,
+    args: Raw<'a>,
+    input: Raw<'a>,
+    output: Raw<'a>,
+    call_id: Raw<'a>,
+    tool_call_id: Raw<'a>,
+    tool_use_id: Raw<'a>,
+    message: Raw<'a>,
+    data: Raw<'a>,
+    kwargs: Raw<'a>,
+}
+
+type Raw<'a> = Option<&'a RawValue>;
+
+impl<'a> Fields<'a> {
+    fn of(json: &'a str) -> Option<Self> {
+        json.starts_with('{').then(|| serde_json::from_str(json).ok())?
+    }
+
+    /// The message itself, out of the wrapper that some frameworks save it in.
+    fn unwrapped(&self) -> Option<Self> {
+        let inner = self.message.or(self.data).or(self.kwargs).filter(|_| self.content.is_none())?;
+        Self::of(inner.get())
+    }
+}
+
+impl Content {
+    /// The content of a message body.
+    pub fn of(body: &Json) -> Self {
+        let mut content = Self::default();
+        content.add(body.as_str(), DEPTH);
+        content
+    }
+
+    fn add(&mut self, json: &str, depth: usize) {
+        if let Some(text) = string(json).filter(|text| !text.is_empty()) {
+            if !self.text.is_empty() {
+                self.text.push('\n');
+            }
+            return self.text.push_str(&text);
+        }
+        if depth == 0 {
+            return;
+        }
+        if let Some(fields) = Fields::of(json) {
+            self.add_object(&fields.unwrapped().unwrap_or(fields), depth - 1);
+        } else {
+            list(json).iter().for_each(|part| self.add(part.get(), depth - 1));
+        }
+    }
+
+    fn add_object(&mut self, fields: &Fields, depth: usize) {
+        let kind = text_of(fields.r#type);
+        let answered = fields
+            .tool_call_id
+            .or(fields.tool_use_id)
+            .or(fields.call_id.filter(|_| kind.ends_with("_output")));
+        if answered.is_some() {
+            let (mut result, output) = (Self::default(), fields.content.or(fields.output));
+            output.iter().for_each(|output| result.add(output.get(), depth));
+            let text = if result.text.is_empty() { text_of(output) } else { result.text };
+            self.tool_results.push(ToolResult { call_id: text_of(answered), text });
+        } else if kind.ends_with("tool_use") || (kind.ends_with("_call") && fields.call_id.is_some()) {
+            self.add_call(fields);
+        } else {
+            fields
+                .content
+                .or(fields.text)
+                .or(fields.refusal)
+                .iter()
+                .for_each(|part| self.add(part.get(), depth));
+            let calls = fields.tool_calls.map(|calls| list(calls.get())).unwrap_or_default();
+            // LangChain lists an Anthropic call a second time.
+            let is_new = |call: &Fields| self.tool_calls.iter().all(|known| known.id != text_of(call.id));
+            let calls: Vec<_> =
+                calls.iter().filter_map(|call| Fields::of(call.get())).filter(is_new).collect();
+            calls.iter().for_each(|call| self.add_call(call));
+        }
+    }
+
+    fn add_call(&mut self, call: &Fields) {
+        let function = call.function.and_then(|function| Fields::of(function.get()));
+        let tool = function.as_ref().unwrap_or(call);
+        self.tool_calls.push(ToolCall {
+            id: text_of(call.call_id.or(call.id)),
+            name: text_of(tool.name.or(call.r#type)),
+            arguments: text_of(tool.arguments.or(tool.args).or(tool.input)),
+        });
+    }
+}
+
+/// The role that a body states or implies.
+pub fn role_of(body: &Json) -> Role {
+    let Some(outer) = Fields::of(body.as_str()) else { return Role::Unknown };
+    let inner = outer.role.is_none().then(|| outer.unwrapped()).flatten().unwrap_or_default();
+    if let Some(role) = outer.role.or(inner.role).and_then(|role| string(role.get())) {
+        return role.as_str().into();
+    }
+    match text_of(inner.r#type.or(outer.r#type)).as_str() {
+        "human" | "user" => Role::User,
+        "system" => Role::System,
+        kind if kind == "tool" || kind.ends_with("_output") => Role::Tool,
+        kind if matches!(kind, "ai" | "assistant" | "reasoning") || kind.ends_with("_call") => {
+            Role::Assistant
+        }
+        _ => Role::Unknown,
+    }
+}
+
+/// The first `most` characters of `text` on one line, with an ellipsis if there were more.
+pub fn excerpt(text: &str, most: usize) -> Option<String> {
+    let words = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars()));
+    let mut kept: Vec<char> = words.skip(1).take(most + 1).collect();
+    if kept.len() > most {
+        kept.truncate(most - 1);
+        kept.pop_if(|last| *last == ' ');
+        kept.push('…');
+    }
+    (!kept.is_empty()).then(|| kept.into_iter().collect())
+}
+
+fn list(json: &str) -> Vec<&RawValue> {
+    json.starts_with('[').then(|| serde_json::from_str(json).ok()).flatten().unwrap_or_default()
+}
+
+/// A string's text, or the JSON of any other value.
+fn text_of(raw: Raw) -> String {
+    raw.map(|raw| string(raw.get()).unwrap_or_else(|| raw.get().into())).unwrap_or_default()
+}
+
+/// Read as bytes, since a lone surrogate escape is valid JSON but not a valid `str`.
+fn string(json: &str) -> Option<String> {
+    struct Lossy;
+    impl Visitor<'_> for Lossy {
+        type Value = String;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+            Ok(String::from_utf8_lossy(bytes).into_owned())
+        }
+    }
+    json.starts_with('"').then(|| serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy).ok())?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The role, the text, each call as `id:name:arguments` and each result as `id=text`.
+    fn read(body: &str) -> String {
+        let body = body.parse().unwrap();
+        let Content { text, tool_calls, tool_results } = Content::of(&body);
+        let calls = tool_calls.iter().map(|call| format!("{}:{}:{}", call.id, call.name, call.arguments));
+        let results = tool_results.iter().map(|result| format!("{}={}", result.call_id, result.text));
+        [role_of(&body).to_string(), text]
+            .into_iter()
+            .chain(calls)
+            .chain(results)
+            .collect::<Vec<_>>()
+            .join("|")
+    }
+
+    #[test]
+    fn openai_chat_bodies_are_read() {
+        assert_eq!(
+            read(r#"{"role":"user","content":[{"type":"text","text":"a"},{"type":"text","text":"b"}]}"#),
+            "user|a\nb"
+        );
+        let call = r#"{"role":"assistant","content":null,"tool_calls":[{"id":"c","function":{"name":"f","arguments":"{}"}}]}"#;
+        assert_eq!(read(call), "assistant||c:f:{}");
+        assert_eq!(read(r#"{"role":"tool","tool_call_id":"c","content":"42"}"#), "tool||c=42");
+    }
+
+    #[test]
+    fn openai_responses_items_are_read() {
+        assert_eq!(
+            read(r#"{"type":"message","role":"assistant","content":[{"type":"output_text","text":"a"}]}"#),
+            "assistant|a"
+        );
+        assert_eq!(
+            read(r#"{"type":"function_call","id":"fc","call_id":"c","name":"f","arguments":"{}"}"#),
+            "assistant||c:f:{}"
+        );
+        assert_eq!(read(r#"{"type":"function_call_output","call_id":"c","output":"42"}"#), "tool||c=42");
+    }
+
+    #[test]
+    fn anthropic_bodies_are_read() {
+        let call = r#"{"role":"assistant","content":[{"type":"text","text":"a"},{"type":"tool_use","id":"c","name":"f","input":{"x":1}}]}"#;
+        assert_eq!(read(call), r#"assistant|a|c:f:{"x":1}"#);
+        assert_eq!(read(&format!(r#"{{"type":"assistant","message":{call}}}"#)), read(call));
+        let result = r#"{"role":"user","content":[{"type":"tool_result","tool_use_id":"c","content":[{"type":"text","text":"42"}]}]}"#;
+        assert_eq!(read(result), "user||c=42");
+    }
+
+    #[test]
+    fn langchain_bodies_are_read() {
+        assert_eq!(read(r#"{"type":"human","data":{"content":"a"}}"#), "user|a");
+        assert_eq!(
+            read(r#"{"type":"ai","content":"","tool_calls":[{"id":"c","name":"f","args":{}}]}"#),
+            "assistant||c:f:{}"
+        );
+        assert_eq!(
+            read(r#"{"type":"constructor","kwargs":{"type":"tool","tool_call_id":"c","content":"42"}}"#),
+            "tool||c=42"
+        );
+    }
+
+    #[test]
+    fn odd_bodies_have_what_can_be_read() {
+        assert_eq!(read(r#"{"role":"critic","content":7,"tool_calls":"none"}"#), "critic|");
+        assert!(read(r#"{"role":"user","content":"a\ud800b"}"#).starts_with("user|a\u{fffd}"));
+    }
+
+    #[test]
+    fn an_excerpt_is_cut_between_characters() {
+        assert_eq!(excerpt(" 日本語の\n テキスト", 4).unwrap(), "日本語…");
+        assert_eq!(excerpt("a\t b", 3).unwrap(), "a b");
+        assert_eq!(excerpt(" \n", 3), None);
+    }
+}

@@ -1,0 +1,130 @@
+//! `amendments.jsonl`: what was changed about messages, kept beside them and applied on read.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::chat;
+use super::stream::objects;
+use super::tx::Tx;
+use crate::backend::{Folder, LogState, Order, Seqs, View};
+use crate::error::{Damage, Error, Result};
+use crate::model::{Amendment, Message};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Amend,
+    Retract,
+    Restore,
+    Purge,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(default)]
+    pub at: Timestamp,
+    pub op: Action,
+    pub from: u64,
+    pub to: u64,
+    /// The last message at that time. No earlier entry concerns a later message, so a reader of the newest
+    /// messages need not go back further.
+    #[serde(default = "unknown")]
+    pub last_message: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set: Option<Amendment>,
+}
+
+fn unknown() -> u64 {
+    u64::MAX
+}
+
+pub fn record(tx: &mut Tx, folder: &Folder, op: Action, seqs: Seqs, set: Option<Amendment>) -> Result<()> {
+    let last_message = tx.log_state(folder, chat::MESSAGES)?.last_seq;
+    let entry = Entry { at: tx.now(), op, from: *seqs.start(), to: *seqs.end(), last_message, set };
+    tx.append_object(folder, chat::AMENDMENTS, &entry).map(drop)
+}
+
+/// The combined effect of the entries.
+#[derive(Default)]
+pub struct Amendments {
+    retracted: Ranges,
+    purged: Ranges,
+    changes: HashMap<u64, Vec<Amendment>>,
+    pub damage: Vec<Damage>,
+}
+
+impl Amendments {
+    /// Loads all that concerns the messages from `first_seq` on.
+    pub fn load(view: &dyn View, folder: &Folder, first_seq: u64) -> Result<Self> {
+        let (mut loaded, mut entries) = (Self::default(), Vec::new());
+        for entry in objects::<Entry>(view, folder, chat::AMENDMENTS, 1..=u64::MAX, Order::Descending)? {
+            match entry {
+                Ok(entry) if entry.last_message < first_seq => break,
+                Ok(entry) => entries.push(entry),
+                Err(Error::Damaged(damage)) => loaded.damage.push(damage),
+                Err(error) => return Err(error),
+            }
+        }
+        for Entry { op, from, to, set, .. } in
+            entries.into_iter().rev().filter(|entry| entry.from <= entry.to)
+        {
+            match op {
+                Action::Amend => loaded.changes.entry(from).or_default().extend(set),
+                Action::Retract => loaded.retracted.insert(from, to),
+                Action::Restore => loaded.retracted.remove(from, to),
+                Action::Purge => loaded.purged.insert(from, to),
+            }
+        }
+        loaded.purged.0.iter().for_each(|(&from, &to)| loaded.retracted.insert(from, to));
+        Ok(loaded)
+    }
+
+    /// Whether a message is retracted or purged.
+    pub fn hides(&self, seq: u64) -> bool {
+        self.hides_any(seq..=seq)
+    }
+
+    pub fn hides_any(&self, seqs: Seqs) -> bool {
+        self.retracted.0.range(..=*seqs.end()).next_back().is_some_and(|(_, to)| to >= seqs.start())
+    }
+
+    pub fn apply_to(&self, message: &mut Message) {
+        if !self.changes.is_empty() {
+            self.changes.get(&message.seq).into_iter().flatten().for_each(|change| change.apply_to(message));
+        }
+    }
+
+    /// How many lines of a log in `state` are hidden.
+    pub fn count_hidden(&self, view: &dyn View, folder: &Folder, state: LogState) -> Result<u64> {
+        let ranges = self.retracted.0.iter().map(|(&from, &to)| from.max(1)..=to.min(state.last_seq));
+        if state.count == state.last_seq && state.damaged == 0 {
+            return Ok(ranges.map(|seqs| (seqs.end() + 1).saturating_sub(*seqs.start())).sum());
+        }
+        // A person has taken lines out, so only reading tells which are left.
+        let lines = ranges.map(|seqs| {
+            objects::<serde::de::IgnoredAny>(view, folder, chat::MESSAGES, seqs, Order::Ascending)
+        });
+        lines.map(|lines| Ok(lines?.filter(Result::is_ok).count() as u64)).sum()
+    }
+}
+
+/// Disjoint inclusive ranges, by their start.
+#[derive(Default)]
+struct Ranges(BTreeMap<u64, u64>);
+
+impl Ranges {
+    fn insert(&mut self, from: u64, to: u64) {
+        self.remove(from, to);
+        self.0.insert(from, to);
+    }
+
+    fn remove(&mut self, from: u64, to: u64) {
+        while let Some((&start, &end)) = self.0.range(..=to).next_back().filter(|&(_, &end)| end >= from) {
+            self.0.remove(&start);
+            self.0.extend((start < from).then(|| (start, from - 1)));
+            self.0.extend((end > to).then(|| (to + 1, end)));
+        }
+    }
+}

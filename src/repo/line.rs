@@ -1,0 +1,159 @@
+//! A message as a line of `messages.jsonl`.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::chat;
+use super::headers::PREVIEW_CHARS;
+use super::tx::{Tx, write_numbered};
+use crate::backend::{Folder, Line, View};
+use crate::error::{Damage, Error, Result};
+use crate::model::{Attachment, Message, MessageId, Role, excerpt, role_of};
+use crate::text::{self, Json, Object};
+
+/// A longer body goes to `blobs/`, so that no line is slow to pass and a repeated body is stored once.
+const INLINE_BYTES: usize = 128 << 10;
+
+/// A person who adds a line by hand need give only `seq` and `body`.
+#[derive(Deserialize)]
+pub struct StoredLine {
+    pub seq: u64,
+    pub id: Option<MessageId>,
+    #[serde(default)]
+    pub at: Timestamp,
+    pub role: Option<Role>,
+    sender: Option<String>,
+    turn: Option<String>,
+    pub external_id: Option<String>,
+    token_count: Option<u64>,
+    #[serde(default)]
+    pub attachments: Vec<Attachment>,
+    metadata: Option<Box<Object>>,
+    pub body: Option<Json>,
+    /// The hash of a body that is in `blobs/`, and how its text begins.
+    pub blob: Option<String>,
+    pub excerpt: Option<String>,
+    /// The line only keeps the seq and ids of a purged message from being used again.
+    #[serde(default)]
+    pub purged: bool,
+}
+
+#[derive(Serialize)]
+struct NewLine<'a> {
+    id: &'a MessageId,
+    at: Timestamp,
+    role: &'a Role,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sender: &'a Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    turn: &'a Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    external_id: &'a Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token_count: &'a Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attachments: &'a Vec<Attachment>,
+    #[serde(skip_serializing_if = "Object::is_empty")]
+    metadata: &'a Object,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blob: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excerpt: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<&'a Json>,
+}
+
+/// Queues `message`, whose seq is the next.
+pub fn append(tx: &mut Tx, folder: &Folder, message: &Message) -> Result<()> {
+    let Message { id, at, role, sender, turn, external_id, token_count, attachments, metadata, body, .. } =
+        message;
+    let mut line = NewLine {
+        id,
+        at: *at,
+        role,
+        sender,
+        turn,
+        external_id,
+        token_count,
+        attachments,
+        metadata,
+        blob: None,
+        excerpt: None,
+        body: Some(body),
+    };
+    if body.as_str().len() > INLINE_BYTES {
+        let hash = blake3::hash(body.as_str().as_bytes()).to_string();
+        let entry = chat::blob(&hash)?;
+        if tx.size(folder, &entry)? != Some(body.as_str().len() as u64) {
+            tx.put(folder, &entry, body.as_str().into())?;
+        }
+        (line.blob, line.excerpt, line.body) =
+            (Some(hash), excerpt(&message.content().text, PREVIEW_CHARS), None);
+    }
+    tx.append(folder, chat::MESSAGES, message.seq - 1, |seq, bytes| write_numbered(seq, &line, bytes))
+        .map(drop)
+}
+
+impl StoredLine {
+    pub fn from_json(json: &[u8]) -> Result<Self, serde_json::Error> {
+        let line: Self = match str::from_utf8(json) {
+            // Checking all of the text at once is faster than checking each string.
+            Ok(text) => serde_json::from_str(text),
+            Err(_) => serde_json::from_slice(json),
+        }?;
+        let has_content = line.body.is_some() || line.blob.is_some() || line.purged;
+        if has_content { Ok(line) } else { Err(serde::de::Error::missing_field("body")) }
+    }
+
+    pub fn parse(line: &Line, folder: &Folder) -> Result<Self> {
+        Self::from_json(line.json).map_err(|error| damage(folder, line.seq, text::reason(&error)))
+    }
+
+    /// The entries in `blobs/` that the message needs.
+    pub fn blobs(&self) -> impl Iterator<Item = String> {
+        self.blob
+            .iter()
+            .chain(self.attachments.iter().map(|file| &file.blake3))
+            .filter_map(|hash| chat::blob(hash).ok())
+    }
+
+    /// `fetch` is called only for a body that is in `blobs/`.
+    pub fn into_message(self, fetch: impl FnOnce(u64, &str) -> Result<Json>) -> Result<Message> {
+        let Self { seq, at, sender, turn, external_id, token_count, attachments, .. } = self;
+        let body = match (self.body, self.blob) {
+            (None, Some(hash)) => fetch(seq, &hash)?,
+            (body, _) => body.unwrap_or_default(),
+        };
+        let id = self.id.unwrap_or_else(|| format!("seq-{seq}").into());
+        let (role, metadata) = (
+            self.role.unwrap_or_else(|| role_of(&body)),
+            self.metadata.map(|boxed| *boxed).unwrap_or_default(),
+        );
+        Ok(Message {
+            seq,
+            id,
+            at,
+            role,
+            sender,
+            turn,
+            external_id,
+            token_count,
+            compressed: None,
+            attachments,
+            metadata,
+            body,
+        })
+    }
+}
+
+pub fn fetch_body(view: &dyn View, folder: &Folder, seq: u64, hash: &str) -> Result<Json> {
+    let entry = chat::blob(hash).map_err(|error| damage(folder, seq, error))?;
+    let bytes = view
+        .get(folder, &entry)?
+        .ok_or_else(|| damage(folder, seq, format!("its body, {entry}, is missing")))?;
+    Ok(text::parse_document(|| folder.join(&entry), &bytes)?)
+}
+
+fn damage(folder: &Folder, seq: u64, problem: impl std::fmt::Display) -> Error {
+    Damage::new(folder.join(chat::MESSAGES), None, format!("message {seq}: {problem}")).into()
+}

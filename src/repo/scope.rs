@@ -1,0 +1,151 @@
+//! Where a port's operations run. A port is written once, and works in a store, a batch and a transaction.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use super::Repo;
+use super::tx::Tx;
+use crate::backend::{Folder, View};
+use crate::error::{Error, Result};
+
+/// How often locking starts again because what must be locked has grown.
+const LOCK_ROUNDS: usize = 16;
+
+/// A store, a batch or a transaction.
+pub trait Scope {
+    /// What a write returns: a `Result` at once, or a [`Pending`](crate::Pending) in a batch.
+    type Out<T>;
+
+    #[doc(hidden)]
+    fn repo(&self) -> &Repo;
+}
+
+/// A scope that takes writes whose closures live for `'f`.
+pub trait Writes<'f>: Scope {
+    #[doc(hidden)]
+    fn write<T>(
+        &self,
+        locks: Result<Locks>,
+        op: impl FnOnce(&mut Tx) -> Result<T> + Send + 'f,
+    ) -> Self::Out<T>
+    where
+        T: Send + 'static;
+}
+
+/// A scope that can be read: a store or a transaction.
+pub trait Reads: Scope {
+    #[doc(hidden)]
+    fn read<T>(&self, folders: &[Folder], op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T>;
+}
+
+/// Something that a transaction can lock: an id, for one.
+pub trait Lockable {
+    #[doc(hidden)]
+    fn locks(&self, repo: &Repo) -> Result<Locks>;
+}
+
+type Discover = Arc<dyn Fn(&dyn View) -> Result<Vec<Folder>> + Send + Sync>;
+
+/// The folders that a write needs.
+#[derive(Clone, Default)]
+pub struct Locks {
+    pub(crate) folders: Vec<Folder>,
+    /// Finds further folders, from headers alone.
+    pub(crate) discover: Vec<Discover>,
+}
+
+impl Locks {
+    pub(crate) fn of(folder: Folder) -> Self {
+        Self { folders: vec![folder], discover: Vec::new() }
+    }
+
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.folders.extend(other.folders);
+        self.discover.extend(other.discover);
+        self
+    }
+
+    fn discovered(&self, view: &dyn View) -> Result<Vec<Folder>> {
+        Ok(self.discover.iter().map(|discover| discover(view)).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+impl Repo {
+    /// The one runner: locks, lets `decide` read and queue writes, and commits them.
+    pub(crate) fn run<T>(&self, mut locks: Locks, decide: impl FnOnce(Tx) -> Result<(Tx, T)>) -> Result<T> {
+        let _inside = Inside::enter(self)?;
+        if !locks.discover.is_empty() {
+            locks.folders.extend(locks.discovered(&*self.backend().view(&[])?)?);
+        }
+        for _ in 0..LOCK_ROUNDS {
+            locks.folders.sort_unstable();
+            locks.folders.dedup();
+            let txn = self.backend().lock(&locks.folders)?;
+            let mut missing = locks.discovered(&*txn)?;
+            missing.retain(|folder| locks.folders.binary_search(folder).is_err());
+            if missing.is_empty() {
+                let (tx, value) = decide(Tx::new(self, txn, locks.folders))?;
+                return tx.commit().map(|()| value);
+            }
+            locks.folders.extend(missing);
+        }
+        Err(Error::Busy("sub-sessions keep being added".into()))
+    }
+}
+
+impl Scope for Repo {
+    type Out<T> = Result<T>;
+
+    fn repo(&self) -> &Repo {
+        self
+    }
+}
+
+impl<'f> Writes<'f> for Repo {
+    fn write<T>(&self, locks: Result<Locks>, op: impl FnOnce(&mut Tx) -> Result<T> + Send + 'f) -> Result<T> {
+        self.run(locks?, |mut tx| op(&mut tx).map(|value| (tx, value)))
+    }
+}
+
+impl Reads for Repo {
+    fn read<T>(&self, folders: &[Folder], op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T> {
+        if !folders.is_empty() {
+            Inside::refuse(self)?;
+        }
+        op(&*self.backend().view(folders)?)
+    }
+}
+
+thread_local! {
+    /// The address of the backend in which this thread holds locks.
+    static INSIDE: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Folders share locks, so a closure that used its own store would wait for itself, but only now and then.
+/// It is refused every time instead.
+struct Inside(usize);
+
+impl Inside {
+    fn enter(repo: &Repo) -> Result<Self> {
+        Self::refuse(repo).map(|()| Self(INSIDE.replace(Self::address(repo))))
+    }
+
+    fn refuse(repo: &Repo) -> Result<()> {
+        if INSIDE.get() != Self::address(repo) {
+            return Ok(());
+        }
+        Err(Error::Invalid(
+            "the store cannot be used inside its own transaction or update; use the transaction".into(),
+        ))
+    }
+
+    fn address(repo: &Repo) -> usize {
+        Arc::as_ptr(repo.backend()).addr()
+    }
+}
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        INSIDE.set(self.0);
+    }
+}
