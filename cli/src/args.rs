@@ -1,0 +1,171 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Plain files with a database's guarantees, for everything that an AI agent must remember.
+#[derive(Parser)]
+#[command(name = "sheaf", version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(flatten)]
+    pub location: Location,
+    /// Print one JSON object per line
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 done; 1 failed; 2 wrong usage; 3 done, but something was damaged or skipped.";
+
+#[derive(Args)]
+pub struct Location {
+    /// The store
+    #[arg(
+        long,
+        global = true,
+        env = "SHEAF_DATA",
+        hide_env_values = true,
+        default_value = "./data",
+        value_name = "DIR"
+    )]
+    pub data: PathBuf,
+    /// The namespace in it
+    #[arg(long, global = true, default_value = "default", value_name = "NS")]
+    pub namespace: String,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Fill the store with sample chats and show the sidebar
+    #[command(after_help = "Example:\n  sheaf --data /tmp/try demo")]
+    Demo,
+    /// Create a session and print its id
+    #[command(after_help = "Example:\n  sheaf new --id trip --user ada --title 'Trip to Lyon'")]
+    New(New),
+    /// Append messages from standard input; each line is one commit: a body, or an array of bodies
+    #[command(after_help = "Example:\n  echo '{\"role\":\"user\",\"content\":\"Hi\"}' | sheaf append trip")]
+    Append(Append),
+    /// List top-level sessions, pinned first, then by latest activity
+    #[command(after_help = "Example:\n  sheaf ls --user ada --limit 10")]
+    Ls(Ls),
+    /// Show a chat's messages, oldest first
+    #[command(after_help = "Example:\n  sheaf show trip --last 20 --follow")]
+    Show(Show),
+    /// Import chats: {"messages":[…]}, one per line or in a JSON array
+    #[command(after_help = "Example:\n  sheaf import --user ada chats.jsonl")]
+    Import(Import),
+    /// Write chats to standard output
+    #[command(after_help = "Example:\n  sheaf export --all > chats.jsonl")]
+    Export(Export),
+    /// Copy a session into a new one and print its id
+    #[command(after_help = "Example:\n  sheaf fork trip --at 4")]
+    Fork {
+        /// The session
+        id: String,
+        /// The last message to copy [default: the last]
+        #[arg(long, value_name = "SEQ")]
+        at: Option<u64>,
+    },
+    /// Delete chats with their sub-sessions, leaving no copy
+    #[command(after_help = "Example:\n  sheaf rm trip")]
+    Rm {
+        /// The chats
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Verify the whole store
+    #[command(after_help = "Example:\n  sheaf check --repair")]
+    Check {
+        /// Carry out the repairs; bytes are set aside in .sheaf/lost+found/, never discarded
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Print changes to sessions as they happen
+    #[command(after_help = "Example:\n  sheaf --json watch")]
+    Watch,
+}
+
+#[derive(Args)]
+pub struct New {
+    /// Its id [default: a new UUID]
+    #[arg(long)]
+    pub id: Option<String>,
+    /// Whose it is
+    #[arg(long, value_name = "U")]
+    pub user: Option<String>,
+    /// Its title
+    #[arg(long, value_name = "T")]
+    pub title: Option<String>,
+    /// Make it a sub-session of this one
+    #[arg(long, value_name = "ID")]
+    pub parent: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Append {
+    /// The chat
+    pub id: String,
+    /// Read objects of `body` and any of: id, external_id, at, role, sender, turn, token_count, metadata
+    #[arg(long)]
+    pub envelopes: bool,
+    /// Append only if the last seq is N, and nobody else appends in between
+    #[arg(long, value_name = "N")]
+    pub expect_seq: Option<u64>,
+}
+
+#[derive(Args, Default)]
+pub struct Ls {
+    /// Only this user's
+    #[arg(long, value_name = "U")]
+    pub user: Option<String>,
+    /// How many [default: 50]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// All of them
+    #[arg(long, conflicts_with = "limit")]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Show {
+    /// The chat
+    pub id: String,
+    /// Only the newest N
+    #[arg(long, value_name = "N")]
+    pub last: Option<usize>,
+    /// Go on printing messages as they arrive
+    #[arg(long)]
+    pub follow: bool,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// The files; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Whose sessions they become
+    #[arg(long, value_name = "U")]
+    pub user: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The chats
+    #[arg(required_unless_present = "all", value_name = "ID")]
+    pub ids: Vec<String>,
+    /// Every chat, oldest first, sub-sessions too
+    #[arg(long, conflicts_with = "ids")]
+    pub all: bool,
+    /// `openai` is what import reads
+    #[arg(long, default_value = "openai")]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Openai,
+    Markdown,
+}

@@ -1,0 +1,88 @@
+//! One function for each command.
+
+mod append;
+mod check;
+mod demo;
+mod sessions;
+mod show;
+mod transfer;
+
+use std::io::ErrorKind;
+
+use sheafdb::{Access, Options, Store};
+
+use crate::args::{Command, Location};
+use crate::failure::Result;
+use crate::output::Output;
+
+pub fn run(command: Command, context: &mut Context) -> Result {
+    match command {
+        Command::Demo => demo::demo(context),
+        Command::New(args) => sessions::new(context, args),
+        Command::Append(args) => append::append(context, &args),
+        Command::Ls(args) => sessions::ls(&context.reader()?, &mut context.out, &args),
+        Command::Show(args) => show::show(context, &args),
+        Command::Import(args) => transfer::import(context, args),
+        Command::Export(args) => transfer::export(context, &args),
+        Command::Fork { id, at } => sessions::fork(context, &id, at),
+        Command::Rm { ids } => sessions::rm(context, &ids),
+        Command::Check { repair } => check::check(context, repair),
+        Command::Watch => sessions::watch(context),
+    }
+}
+
+pub struct Context {
+    pub location: Location,
+    pub out: Output,
+    store: Option<Store>,
+}
+
+impl Context {
+    pub fn new(location: Location, out: Output) -> Self {
+        Self { location, out, store: None }
+    }
+
+    /// Opens the store, creating it if it is missing.
+    pub fn writer(&mut self) -> Result<Store> {
+        Ok(self.open(Store::options())?)
+    }
+
+    pub fn reader(&mut self) -> Result<Store> {
+        self.reader_with(Store::options())
+    }
+
+    /// Opens a store that exists. One that a writer has kept is opened for writing where that is allowed, so that
+    /// it is recovered if need be and its caches are kept; a fresh checkout is left exactly as it is.
+    pub fn reader_with(&mut self, options: Options) -> Result<Store> {
+        if self.location.data.join(".sheaf").exists() {
+            match self.open(options.clone().access(Access::Write)) {
+                Err(error) if is_unwritable(&error) => {}
+                opened => return Ok(opened?),
+            }
+        }
+        Ok(self.open(options.access(Access::ReadOnly))?)
+    }
+
+    pub fn open(&mut self, options: Options) -> sheafdb::Result<Store> {
+        // Before the store is made, so that a bad name makes nothing.
+        sheafdb::backend::name_for(&self.location.namespace)?;
+        let store = options.namespace(&self.location.namespace).open(&self.location.data)?;
+        Ok(self.store.insert(store).clone())
+    }
+
+    /// Closes the store, after naming whatever it has set aside.
+    pub fn close(mut self) -> Output {
+        self.out.end_progress();
+        // A failure to write shows again at the caller's flush.
+        let _ = self.out.flush();
+        self.store.iter().flat_map(Store::take_notices).for_each(|notice| self.out.warn(notice));
+        self.out
+    }
+}
+
+fn is_unwritable(error: &sheafdb::Error) -> bool {
+    matches!(
+        error.io_kind(),
+        Some(ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::StorageFull)
+    )
+}

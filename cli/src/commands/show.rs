@@ -1,0 +1,74 @@
+//! `show`.
+
+use std::time::Duration;
+
+use console::{Style, style};
+use sheafdb::{Content, Error, Message, Page, Role, Store};
+
+use super::Context;
+use crate::args::Show;
+use crate::failure::Result;
+use crate::output::{Output, harmless, one_line};
+
+pub fn show(context: &mut Context, args: &Show) -> Result {
+    let store = context.reader_with(Store::options().watch(args.follow))?;
+    let (messages, out) = (store.messages(&args.id), &mut context.out);
+    let mut shown = messages.last_seq()?;
+    let backlog: Box<dyn Iterator<Item = _>> = match args.last {
+        Some(count) => Box::new(outcomes(messages.last(count)?)),
+        None => Box::new(messages.stream(..)?),
+    };
+    for message in backlog {
+        shown = shown.max(message.as_ref().map_or(0, |message| message.seq));
+        report(out, message)?;
+    }
+    if !args.follow {
+        return Ok(());
+    }
+    let mut follower = messages.follow(shown);
+    loop {
+        out.flush()?;
+        outcomes(follower.wait(Duration::from_secs(3600))?).try_for_each(|message| report(out, message))?;
+    }
+}
+
+fn outcomes(page: Page<Message>) -> impl Iterator<Item = sheafdb::Result<Message>> {
+    page.damage.into_iter().map(|damage| Err(damage.into())).chain(page.items.into_iter().map(Ok))
+}
+
+fn report(out: &mut Output, message: sheafdb::Result<Message>) -> Result {
+    match message {
+        Err(Error::Damaged(damage)) => out.warn(damage),
+        message => print(out, &message?)?,
+    }
+    Ok(())
+}
+
+fn print(out: &mut Output, message: &Message) -> Result {
+    if out.is_json {
+        return out.json(message);
+    }
+    let colour = match message.role {
+        Role::User => Style::new().cyan(),
+        Role::Assistant => Style::new().green(),
+        _ => Style::new().yellow(),
+    };
+    let sender = message.sender.as_ref().map(|sender| format!(" ({sender})")).unwrap_or_default();
+    let speaker = colour.bold().apply_to(one_line(&format!("{}{sender}", message.role)));
+    let place = style(format!("#{}, {}", message.seq, message.at.strftime("%Y-%m-%d %H:%M:%S UTC"))).dim();
+    out.line(format_args!("{speaker}  {place}"))?;
+
+    let Content { text, tool_calls, tool_results, .. } = message.content();
+    let mut parts = Vec::from_iter((!text.is_empty()).then_some(text));
+    parts.extend(tool_calls.iter().map(|call| format!("→ {}({})", call.name, call.arguments)));
+    parts.extend(tool_results.iter().map(|result| format!("← {}", result.text)));
+    parts.extend(parts.is_empty().then(|| message.body.to_string()));
+    parts.extend(
+        message
+            .attachments
+            .iter()
+            .map(|file| format!("[{}, {}]", file.name, indicatif::HumanBytes(file.size))),
+    );
+    harmless(&parts.join("\n")).lines().try_for_each(|line| out.line(format!("  {line}").trim_end()))?;
+    out.line("")
+}

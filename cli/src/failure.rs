@@ -1,0 +1,37 @@
+//! Why a command stopped.
+
+use std::io;
+
+pub type Result<T = ()> = std::result::Result<T, Failure>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{0}{hint}", hint = hint(.0))]
+    Store(#[from] sheafdb::Error),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+    #[error("{0}")]
+    Input(String),
+}
+
+impl Failure {
+    /// Whoever was reading has seen enough, as `head` does.
+    pub fn is_closed_pipe(&self) -> bool {
+        let kind = match self {
+            Self::Store(error) => error.io_kind(),
+            Self::Output(error) => Some(error.kind()),
+            Self::Input(_) => None,
+        };
+        kind == Some(io::ErrorKind::BrokenPipe)
+    }
+}
+
+fn hint(error: &sheafdb::Error) -> &'static str {
+    match error {
+        sheafdb::Error::NotFound { kind: "store", .. } => {
+            "; point --data at one, or make one with `sheaf demo`"
+        }
+        sheafdb::Error::Damaged(_) => "; mend the file, or see `sheaf check`",
+        _ => "",
+    }
+}
