@@ -1,0 +1,127 @@
+//! The rows of the table, and what they share.
+
+pub mod appends;
+mod documents;
+mod import;
+mod reads;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::corpus::Corpus;
+use crate::engine::{Engine, Setup};
+use crate::sheaf::Sheaf;
+use crate::sqlite::Sqlite;
+
+pub struct Row {
+    pub key: &'static str,
+    pub name: &'static str,
+    /// As a multiple of the peer's speed.
+    pub target: Option<f64>,
+    pub run: fn(&Bench) -> Result<Times>,
+}
+
+/// Runs a workload that is generic over the engine on both sides.
+macro_rules! both {
+    ($module:ident::$workload:ident $(, $argument:expr)*) => {
+        |bench| bench.compare(
+            $module::$workload::<Sheaf>(bench $(, $argument)*)?,
+            $module::$workload::<Sqlite>(bench $(, $argument)*)?,
+        )
+    };
+}
+
+const fn row(key: &'static str, name: &'static str, target: f64, run: fn(&Bench) -> Result<Times>) -> Row {
+    Row { key, name, target: if target > 0.0 { Some(target) } else { None }, run }
+}
+
+const NO_TARGET: f64 = 0.0;
+
+pub const ROWS: &[Row] = &[
+    row("1", "durable append, one writer", 1.3, both!(appends::by_threads, 1, 32)),
+    row("2", "durable append, 8 threads", 3.5, both!(appends::by_threads, 8, 32)),
+    row("3", "durable append, 4 processes", 1.8, both!(appends::by_processes)),
+    row("4", "buffered append", 3.0, both!(appends::buffered)),
+    row("6", "load 10,000 messages", 4.0, both!(reads::load)),
+    row("7", "last 50 of 1,000,000", 1.2, both!(reads::last)),
+    row("8", "sidebar page of 50 from 100,000 sessions, watcher on", 5.0, both!(reads::sidebar, true)),
+    row("9", "bulk import, per chat of 200 messages", 2.0, both!(import::import)),
+    row("1-wide", "row 1 over 2,000 chats", NO_TARGET, both!(appends::by_threads, 1, 2000)),
+    row("2-wide", "row 2 over 2,000 chats", NO_TARGET, both!(appends::by_threads, 8, 2000)),
+    row("8-unwatched", "row 8, watcher off", NO_TARGET, both!(reads::sidebar, false)),
+    row("get", "read one document", NO_TARGET, both!(documents::get)),
+    row("save", "update one document", 0.8, both!(documents::save)),
+    row("create", "create a session", NO_TARGET, both!(documents::create)),
+    row("delete", "delete a session", NO_TARGET, both!(documents::delete)),
+];
+
+pub const USER: &str = "ada";
+
+pub struct Bench {
+    pub corpus: Corpus,
+    /// Where the corpus came from.
+    pub messages: Option<PathBuf>,
+    pub dir: PathBuf,
+    pub rounds: usize,
+    pub shrink: usize,
+}
+
+/// The time of one operation on each side.
+pub struct Times {
+    pub sheaf: Duration,
+    pub peer: Duration,
+}
+
+/// One side, ready to be timed again and again. Each call returns the time of one operation.
+pub trait Round: FnMut() -> Result<Duration> {}
+impl<F: FnMut() -> Result<Duration>> Round for F {}
+
+impl Bench {
+    /// The sides take turns, so that a slow moment of the machine falls on both.
+    pub fn compare(&self, mut sheaf: impl Round, mut peer: impl Round) -> Result<Times> {
+        let rounds = (0..self.rounds).map(|_| Ok((sheaf()?, peer()?)));
+        let (sheaf, peer) = rounds.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        let median = |mut times: Vec<Duration>| *times.select_nth_unstable(self.rounds / 2).1;
+        Ok(Times { sheaf: median(sheaf), peer: median(peer) })
+    }
+
+    pub fn size(&self, full: usize) -> usize {
+        full.div_ceil(self.shrink)
+    }
+
+    /// A new store with `count` empty chats, dealt out among `users`.
+    pub fn store<E: Engine>(&self, setup: Setup, count: usize, users: usize) -> Result<Fixture<E>> {
+        let directory = tempfile::tempdir_in(&self.dir)?;
+        let mut engine = E::open(directory.path(), setup)?;
+        let chats = chat_ids(count);
+        let sessions: Vec<_> =
+            (0..).zip(&chats).map(|(index, id)| (id.clone(), user(index % users))).collect();
+        sessions.chunks(500).try_for_each(|sessions| engine.create(sessions))?;
+        engine.checkpoint()?;
+        Ok(Fixture { engine, chats, directory })
+    }
+}
+
+pub struct Fixture<E> {
+    pub engine: E,
+    pub chats: Vec<String>,
+    pub directory: TempDir,
+}
+
+/// As long as a UUID, and the same in every process.
+pub fn chat_ids(count: usize) -> Vec<String> {
+    (0..count).map(|index| format!("01900000-0000-7000-8000-{index:012x}")).collect()
+}
+
+pub fn user(index: usize) -> String {
+    if index == 0 { USER.into() } else { format!("user-{index}") }
+}
+
+/// The time of each of the `operations` that `work` does.
+pub fn timed(operations: usize, work: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let began = Instant::now();
+    work().map(|()| began.elapsed() / operations as u32)
+}
