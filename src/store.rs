@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::admin::check;
 use crate::admin::export::{self, ExportFormat};
-use crate::admin::import::{ImportEvent, ImportOptions, Importer};
+use crate::admin::import::{self, ImportEvent, ImportOptions};
 use crate::backend::{Backend, Finding, Mend};
 use crate::error::{Damage, Result};
 use crate::model::SessionId;
@@ -99,7 +99,7 @@ impl Store {
         options: &ImportOptions,
         mut report: impl FnMut(ImportEvent),
     ) -> Result<()> {
-        Importer::new(&self.repo, name, options, &mut report).run(source)
+        import::import(&self.repo, name, source, options, &mut report)
     }
 
     /// Writes a chat to `out`, as a stream, and returns the damage that was passed over.

@@ -33,15 +33,18 @@ struct Args {
     /// Divide every size by this, to check that the suite runs
     #[arg(long, default_value_t = 1)]
     shrink: usize,
+    /// Time Sheaf alone, for a profiler
+    #[arg(long)]
+    alone: bool,
     /// Be one writer of the row with several processes
     #[arg(long, hide = true, num_args = 3)]
     writer: Vec<String>,
 }
 
 fn main() -> Result<()> {
-    let Args { only, messages, dir, rounds, shrink, writer } = Args::parse();
+    let Args { only, messages, dir, rounds, shrink, alone, writer } = Args::parse();
     let corpus = messages.as_deref().map_or_else(|| Ok(Corpus::generated()), Corpus::read)?;
-    let bench = Bench { corpus, messages, dir, rounds, shrink };
+    let bench = Bench { corpus, messages, dir, rounds, shrink, alone };
     if let [engine, store, index] = &writer[..] {
         return appends::be_writer(&bench, engine, store.as_ref(), index.parse()?);
     }

@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
-use serde::Serialize;
-use serde_json::value::RawValue;
+use serde::de::{Error as _, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::error::{Damage, Error, Result};
 use crate::limits;
@@ -51,123 +50,183 @@ pub struct ImportedChat {
 
 struct Chat {
     line: u64,
+    bytes: usize,
     session: Session,
     fields: Object,
     messages: Vec<NewMessage>,
 }
 
-pub struct Importer<'a> {
-    repo: &'a Repo,
-    name: &'a str,
-    options: &'a ImportOptions,
-    report: &'a mut dyn FnMut(ImportEvent),
-    /// How often each content has come up, so that two identical chats in one file are two chats.
-    occurrences: HashMap<blake3::Hash, u32>,
-    last_created: Timestamp,
+/// Parses on the caller's thread while another commits what was parsed before.
+pub fn import(
+    repo: &Repo,
+    name: &str,
+    source: impl Read,
+    options: &ImportOptions,
+    report: &mut dyn FnMut(ImportEvent),
+) -> Result<()> {
+    let mut parser = Parser {
+        frames: Frames::new(text::decoded(source), limits::COMMIT_BYTES),
+        name,
+        options,
+        occurrences: HashMap::new(),
+        last_line: 1,
+    };
+    let mut last_created = Timestamp::MIN;
+    let mut chats = parser.next_commit(report)?;
+    while !chats.is_empty() {
+        let (stored, next) = std::thread::scope(|scope| {
+            let committer = scope.spawn(|| commit(repo, name, chats, &mut last_created));
+            let next = parser.next_commit(report);
+            (committer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), next)
+        });
+        stored?.into_iter().for_each(&mut *report);
+        chats = next?;
+    }
+    if parser.frames.in_array() {
+        report(skipped(name, parser.last_line, "the file ends before its array does"));
+    }
+    Ok(())
 }
 
-impl<'a> Importer<'a> {
-    pub fn new(
-        repo: &'a Repo,
-        name: &'a str,
-        options: &'a ImportOptions,
-        report: &'a mut dyn FnMut(ImportEvent),
-    ) -> Self {
-        Self { repo, name, options, report, occurrences: HashMap::new(), last_created: Timestamp::MIN }
-    }
+struct Parser<'a, R> {
+    frames: Frames<R>,
+    name: &'a str,
+    options: &'a ImportOptions,
+    /// How often each content has come up, so that two identical chats in one file are two chats.
+    occurrences: HashMap<blake3::Hash, u32>,
+    last_line: u64,
+}
 
-    pub fn run(mut self, source: impl Read) -> Result<()> {
-        let mut frames = Frames::new(text::decoded(source), limits::COMMIT_BYTES);
-        let (mut chats, mut bytes, mut last_line) = (Vec::new(), 0, 1);
-        while let Some(Frame { line, bytes: json, kind, .. }) =
-            frames.next().map_err(|cause| Error::io(self.name, cause))?
+impl<R: Read> Parser<'_, R> {
+    /// The chats for one commit; none at the end.
+    fn next_commit(&mut self, report: &mut dyn FnMut(ImportEvent)) -> Result<Vec<Chat>> {
+        let (mut chats, mut bytes) = (Vec::new(), 0);
+        while chats.len() < COMMIT_CHATS
+            && bytes < COMMIT_BYTES
+            && let Some(Frame { line, bytes: json, kind, .. }) =
+                self.frames.next().map_err(|cause| Error::io(self.name, cause))?
         {
-            last_line = line;
-            if chats.len() == COMMIT_CHATS || (bytes + json.len() > COMMIT_BYTES && !chats.is_empty()) {
-                self.commit(std::mem::take(&mut chats))?;
-                bytes = 0;
-            }
+            self.last_line = line;
             let chat = match kind {
-                FrameKind::Object => self.parse(line, json).map_err(|error| error.to_string()),
+                FrameKind::Object => {
+                    parse(line, json, self.options, &mut self.occurrences).map_err(|error| error.to_string())
+                }
                 FrameKind::Damage(problem) => Err(problem),
                 FrameKind::MoreDamage => continue,
             };
-            bytes += json.len();
-            chat.map_or_else(|problem| self.skip(line, problem), |chat| chats.push(chat));
+            bytes += chat.as_ref().map_or(0, |_| json.len());
+            chat.map_or_else(|problem| report(skipped(self.name, line, problem)), |chat| chats.push(chat));
         }
-        if frames.in_array() {
-            self.skip(last_line, "the file ends before its array does".into());
-        }
-        self.commit(chats)
+        Ok(chats)
+    }
+}
+
+fn parse(
+    line: u64,
+    json: &[u8],
+    options: &ImportOptions,
+    occurrences: &mut HashMap<blake3::Hash, u32>,
+) -> Result<Chat> {
+    let json = text::one_line(simdutf8::basic::from_utf8(json).expect("an object is valid UTF-8"));
+    let Fields { mut others, bodies } =
+        serde_json::from_str(&json).map_err(|error| Error::Invalid(text::reason(&error)))?;
+    let bodies = bodies.ok_or_else(|| Error::Invalid(r#"not a chat: it needs a "messages" array"#.into()))?;
+    let with_role = |body: Json| NewMessage { role: Some(role_of(&body)), ..NewMessage::new(body) };
+    let messages: Vec<_> = bodies.into_iter().map(with_role).collect();
+    for (index, message) in messages.iter().enumerate() {
+        messages::check(message)
+            .map_err(|error| Error::Invalid(format!("message {}: {error}", index + 1)))?;
+    }
+    others.values().try_for_each(|value| text::check_depth(value.as_str().as_bytes(), 0))?;
+    let mut said_by_user = messages.iter().filter(|message| message.role == Some(Role::User));
+    let title = others
+        .get("title")
+        .and_then(|title| title.parse().ok())
+        .or_else(|| said_by_user.find_map(|message| excerpt(&Content::of(&message.body).text, TITLE_CHARS)));
+    if others.len() == 1 {
+        others.clear();
+    }
+    // The id is the same whatever the file's indentation and line ends.
+    let user = options.user.as_deref().unwrap_or_default();
+    let content =
+        blake3::Hasher::new().update(&text::without_spaces(&json)).update(user.as_bytes()).finalize();
+    let (digest, occurrence) = (&content.to_hex()[..24], occurrences.entry(content).or_default());
+    *occurrence += 1;
+    let id = if *occurrence == 1 { digest.into() } else { format!("{digest}-{occurrence}").into() };
+    let session = Session { id, title, user: options.user.clone(), ..Session::default() };
+    Ok(Chat { line, bytes: json.len(), session, fields: others, messages })
+}
+
+/// A chat's object, read in one pass. In `others` a `null` keeps the place of `messages`.
+#[derive(Default)]
+struct Fields {
+    others: Object,
+    bodies: Option<Vec<Json>>,
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a chat")
     }
 
-    fn parse(&mut self, line: u64, json: &[u8]) -> Result<Chat> {
-        let json = text::one_line(str::from_utf8(json).expect("an object is valid UTF-8"));
-        let invalid = |error: serde_json::Error| Error::Invalid(text::reason(&error));
-        let fields: IndexMap<String, &RawValue> = serde_json::from_str(&json).map_err(invalid)?;
-        let list = fields.get("messages").filter(|list| list.get().starts_with('['));
-        let list = list.ok_or_else(|| Error::Invalid(r#"not a chat: it needs a "messages" array"#.into()))?;
-        let bodies: Vec<Json> = serde_json::from_str(list.get()).map_err(invalid)?;
-
-        let given_title =
-            fields.get("title").and_then(|title| serde_json::from_str::<String>(title.get()).ok());
-        let said_by_user = bodies.iter().filter(|body| role_of(body) == Role::User);
-        let title = given_title.or_else(|| {
-            said_by_user.into_iter().find_map(|body| excerpt(&Content::of(body).text, TITLE_CHARS))
-        });
-        let messages: Vec<_> = bodies.into_iter().map(NewMessage::new).collect();
-        for (index, message) in messages.iter().enumerate() {
-            messages::check(message)
-                .map_err(|error| Error::Invalid(format!("message {}: {error}", index + 1)))?;
-        }
-        let keep = |(key, value): (String, &RawValue)| {
-            let value = if key == "messages" { Json::default() } else { value.get().parse()? };
-            Ok((key, value))
-        };
-        let fields = if fields.len() > 1 {
-            fields.into_iter().map(keep).collect::<Result<_>>()?
-        } else {
-            Object::new()
-        };
-        let session =
-            Session { id: self.id_for(&json), title, user: self.options.user.clone(), ..Session::default() };
-        Ok(Chat { line, session, fields, messages })
-    }
-
-    /// The same whatever the file's indentation and line ends.
-    fn id_for(&mut self, json: &str) -> SessionId {
-        let user = self.options.user.as_deref().unwrap_or_default();
-        let content =
-            blake3::Hasher::new().update(&text::without_spaces(json)).update(user.as_bytes()).finalize();
-        let (digest, occurrence) = (&content.to_hex()[..24], self.occurrences.entry(content).or_default());
-        *occurrence += 1;
-        if *occurrence == 1 { digest.into() } else { format!("{digest}-{occurrence}").into() }
-    }
-
-    fn commit(&mut self, chats: Vec<Chat>) -> Result<()> {
-        let Some(first_line) = chats.first().map(|chat| chat.line) else { return Ok(()) };
-        let folders = chats.iter().map(|chat| self.repo.chat(&chat.session.id)).collect::<Result<_>>()?;
-        let (is_alone, last_created) = (chats.len() == 1, &mut self.last_created);
-        let stored = self.repo.write(Ok(Locks { folders, ..Locks::default() }), |tx| {
-            let store = |chat: Chat| {
-                // A microsecond apart, so that listings and exports keep the file's order.
-                *last_created = tx.now().max(*last_created + SignedDuration::from_micros(1));
-                chat.store(tx, *last_created)
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<String>()? {
+            let value = if key == "messages" {
+                self.bodies = map
+                    .next_value()
+                    .map_err(|_| A::Error::custom(r#"not a chat: "messages" must be an array"#))?;
+                Json::default()
+            } else {
+                map.next_value()?
             };
-            chats.into_iter().map(store).collect::<Result<Vec<_>>>()
-        });
-        match stored {
-            Ok(stored) => stored.into_iter().for_each(|chat| (self.report)(ImportEvent::Stored(chat))),
-            // A chat that large has a commit to itself.
-            Err(error @ Error::TooLarge { .. }) if is_alone => self.skip(first_line, error.to_string()),
-            Err(error) => return Err(error),
+            if self.others.insert(key.clone(), value).is_some() {
+                return Err(A::Error::custom(format_args!("the key {key:?} comes twice")));
+            }
         }
-        Ok(())
+        Ok(self)
     }
+}
 
-    fn skip(&mut self, line: u64, problem: String) {
-        (self.report)(ImportEvent::Skipped(Damage::new(self.name, Some(line), problem)));
+fn commit(
+    repo: &Repo,
+    name: &str,
+    mut chats: Vec<Chat>,
+    last_created: &mut Timestamp,
+) -> Result<Vec<ImportEvent>> {
+    // Only the last chat can be past a limit, and it must not take the others with it.
+    let is_huge = |chat: &mut Chat| chat.bytes > limits::VALUE_BYTES / 2;
+    if chats.len() > 1
+        && let Some(huge) = chats.pop_if(is_huge)
+    {
+        let earlier = commit(repo, name, chats, last_created)?;
+        return Ok([earlier, commit(repo, name, vec![huge], last_created)?].concat());
     }
+    let folders = chats.iter().map(|chat| repo.chat(&chat.session.id)).collect::<Result<_>>()?;
+    let only_line = (chats.len() == 1).then(|| chats[0].line);
+    let stored = repo.write(Ok(Locks { folders, ..Locks::default() }), |tx| {
+        let store = |chat: Chat| {
+            // A microsecond apart, so that listings and exports keep the file's order.
+            *last_created = tx.now().max(*last_created + SignedDuration::from_micros(1));
+            chat.store(tx, *last_created).map(ImportEvent::Stored)
+        };
+        chats.into_iter().map(store).collect()
+    });
+    match (stored, only_line) {
+        (Err(error @ Error::TooLarge { .. }), Some(line)) => Ok(vec![skipped(name, line, error)]),
+        (stored, _) => stored,
+    }
+}
+
+fn skipped(name: &str, line: u64, problem: impl std::fmt::Display) -> ImportEvent {
+    ImportEvent::Skipped(Damage::new(name, Some(line), problem))
 }
 
 impl Chat {

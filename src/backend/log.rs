@@ -61,6 +61,11 @@ pub struct Line<'a> {
 pub trait LogReader: Send {
     /// The next line. [`Error::Damaged`] reports one bad piece, and reading goes on after it.
     fn next_line(&mut self) -> Result<Option<Line<'_>>>;
+
+    /// Whether every line is known to be byte for byte as it was appended, so that it need not be validated.
+    fn is_pristine(&self) -> bool {
+        false
+    }
 }
 
 /// Lines to append, with consecutive seqs.

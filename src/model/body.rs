@@ -153,6 +153,14 @@ impl Content {
 
 /// The role that a body states or implies.
 pub fn role_of(body: &Json) -> Role {
+    // Most bodies begin with it, and then the rest need not be parsed.
+    let leading =
+        body.as_str().strip_prefix(r#"{"role":"#).and_then(|rest| rest.trim_start().strip_prefix('"'));
+    if let Some((role, _)) =
+        leading.and_then(|rest| rest.split_once('"')).filter(|(role, _)| !role.contains('\\'))
+    {
+        return role.into();
+    }
     let Some(outer) = Fields::of(body.as_str()) else { return Role::Unknown };
     let inner = outer.role.is_none().then(|| outer.unwrapped()).flatten().unwrap_or_default();
     if let Some(role) = outer.role.or(inner.role).and_then(|role| string(role.get())) {

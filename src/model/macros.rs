@@ -122,7 +122,7 @@ macro_rules! open_enum {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                <String as serde::Deserialize>::deserialize(deserializer).map(|text| text.as_str().into())
+                deserializer.deserialize_str($crate::model::macros::FromText(std::marker::PhantomData))
             }
         }
     };
@@ -140,4 +140,19 @@ macro_rules! setters {
             }
         )*
     };
+}
+
+/// Makes a `T` of a string without copying the string first.
+pub struct FromText<T>(pub std::marker::PhantomData<T>);
+
+impl<T: for<'a> From<&'a str>> serde::de::Visitor<'_> for FromText<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<T, E> {
+        Ok(text.into())
+    }
 }

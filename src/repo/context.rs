@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use uuid::Uuid;
 
 use super::chat;
 use crate::backend::{Backend, Collection, Folder, name_for};
@@ -59,9 +60,12 @@ impl Repo {
     }
 
     pub(crate) fn new_id(&self) -> String {
-        self.settings().ids.as_ref().map_or_else(
-            || uuid::Uuid::now_v7().hyphenated().encode_lower(&mut [0; 36]).to_owned(),
-            |ids| ids(),
-        )
+        self.id_from(Uuid::now_v7)
+    }
+
+    /// An id from `uuid`, unless the application supplies the ids.
+    pub(super) fn id_from(&self, uuid: impl FnOnce() -> Uuid) -> String {
+        let generated = || uuid().hyphenated().encode_lower(&mut [0; 36]).to_owned();
+        self.settings().ids.as_ref().map_or_else(generated, |ids| ids())
     }
 }

@@ -1,6 +1,9 @@
 //! A message as a line of `messages.jsonl`.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use super::chat;
@@ -13,6 +16,9 @@ use crate::text::{self, Json, Object};
 
 /// A longer body goes to `blobs/`, so that no line is slow to pass and a repeated body is stored once.
 const INLINE_BYTES: usize = 128 << 10;
+
+/// What precedes the body, which is the last field.
+const BODY_KEY: &str = ",\"body\":";
 
 /// A person who adds a line by hand need give only `seq` and `body`.
 #[derive(Deserialize)]
@@ -59,8 +65,6 @@ struct NewLine<'a> {
     blob: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     excerpt: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    body: Option<&'a Json>,
 }
 
 /// Queues `message`, whose seq is the next.
@@ -79,7 +83,6 @@ pub fn append(tx: &mut Tx, folder: &Folder, message: &Message) -> Result<()> {
         metadata,
         blob: None,
         excerpt: None,
-        body: Some(body),
     };
     if body.as_str().len() > INLINE_BYTES {
         let hash = blake3::hash(body.as_str().as_bytes()).to_string();
@@ -87,11 +90,19 @@ pub fn append(tx: &mut Tx, folder: &Folder, message: &Message) -> Result<()> {
         if tx.size(folder, &entry)? != Some(body.as_str().len() as u64) {
             tx.put(folder, &entry, body.as_str().into())?;
         }
-        (line.blob, line.excerpt, line.body) =
-            (Some(hash), excerpt(&message.content().text, PREVIEW_CHARS), None);
+        (line.blob, line.excerpt) = (Some(hash), excerpt(&message.content().text, PREVIEW_CHARS));
     }
-    tx.append(folder, chat::MESSAGES, message.seq - 1, |seq, bytes| write_numbered(seq, &line, bytes))
-        .map(drop)
+    let write = |seq, bytes: &mut Vec<u8>| {
+        bytes.reserve(256 + body.as_str().len().min(INLINE_BYTES));
+        write_numbered(seq, &line, bytes)?;
+        if line.blob.is_none() {
+            // Spliced in, since serde would validate the body once more.
+            bytes.pop();
+            [BODY_KEY, body.as_str(), "}"].iter().for_each(|piece| bytes.extend_from_slice(piece.as_bytes()));
+        }
+        Ok(())
+    };
+    tx.append(folder, chat::MESSAGES, message.seq - 1, write).map(drop)
 }
 
 impl StoredLine {
@@ -107,6 +118,17 @@ impl StoredLine {
 
     pub fn parse(line: &Line, folder: &Folder) -> Result<Self> {
         Self::from_json(line.json).map_err(|error| damage(folder, line.seq, text::reason(&error)))
+    }
+
+    /// Parses a line that is as [`append`] wrote it, without going through its body. `scratch` is reused.
+    pub fn parse_pristine(line: &Line, scratch: &mut String) -> Option<Self> {
+        static BODY: LazyLock<Finder> = LazyLock::new(|| Finder::new(BODY_KEY));
+        let (envelope, body) = simdutf8::basic::from_utf8(line.json).ok()?.split_at(BODY.find(line.json)?);
+        scratch.clear();
+        scratch.extend([envelope, "}"]);
+        // If the key was inside the metadata, this fails.
+        let parsed = serde_json::from_str(scratch).ok()?;
+        Some(Self { body: Some(Json::from_valid(body[BODY_KEY.len()..].strip_suffix('}')?)), ..parsed })
     }
 
     /// The entries in `blobs/` that the message needs.

@@ -287,7 +287,7 @@ pub fn append(tx: &mut Tx, tip: &Tip, messages: Vec<NewMessage>) -> Result<Vec<A
 
 fn complete(tx: &Tx, seq: u64, new: NewMessage) -> Message {
     let NewMessage { body, sender, turn, external_id, token_count, metadata, attachments, .. } = new;
-    let id = if new.id.assigned().is_some() { new.id } else { tx.repo().new_id().into() };
+    let id = if new.id.assigned().is_some() { new.id } else { tx.new_id().into() };
     let (at, role) = (new.at.unwrap_or_else(|| tx.now()), new.role.unwrap_or_else(|| role_of(&body)));
     Message {
         seq,

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::amendments::Amendments;
 use super::line::{StoredLine, fetch_body};
 use super::{Page, Reads, Repo, chat, slot};
-use crate::backend::{Cursor, Folder, LogReader, Order, Seqs, View};
+use crate::backend::{Cursor, Folder, Line, LogReader, Order, Seqs, View};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Message, SessionId};
 use crate::text;
@@ -57,13 +57,14 @@ pub struct Source {
     lines: Option<Box<dyn LogReader>>,
     amendments: Amendments,
     which: Which,
+    scratch: String,
 }
 
 impl Source {
     pub fn open(view: &dyn View, folder: &Folder, seqs: Seqs, order: Order, which: Which) -> Result<Self> {
         let amendments = Amendments::load(view, folder, *seqs.start())?;
         let lines = Some(view.read_log(folder, chat::MESSAGES, seqs, order)?);
-        Ok(Self { folder: folder.clone(), lines, amendments, which })
+        Ok(Self { folder: folder.clone(), lines, amendments, which, scratch: String::new() })
     }
 
     pub fn within<S>(self, scope: &S) -> MessageStream<'_, S> {
@@ -74,10 +75,16 @@ impl Source {
         if let Some(damage) = self.amendments.damage.pop() {
             return Some(Err(damage.into()));
         }
+        let lines = self.lines.as_mut()?;
+        let is_pristine = lines.is_pristine();
+        let mut parse = |line: Line| {
+            let quick = is_pristine.then(|| StoredLine::parse_pristine(&line, &mut self.scratch)).flatten();
+            quick.map_or_else(|| StoredLine::parse(&line, &self.folder), Ok)
+        };
         loop {
-            match self.lines.as_mut()?.next_line().transpose()? {
+            match lines.next_line().transpose()? {
                 Ok(line) if self.amendments.hides(line.seq) != (self.which == Which::Retracted) => {}
-                line => match line.and_then(|line| StoredLine::parse(&line, &self.folder)) {
+                line => match line.and_then(&mut parse) {
                     Ok(line) if line.purged => {}
                     line => return Some(line),
                 },

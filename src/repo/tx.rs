@@ -1,12 +1,13 @@
 //! Locked folders with the writes queued so far. Reading through it sees those writes.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
+use uuid::Uuid;
 
 use super::{Layout, Repo};
 use crate::backend::{
@@ -26,6 +27,7 @@ pub struct Tx<'a> {
     writes: usize,
     bytes: usize,
     now: OnceCell<Timestamp>,
+    last_id: Cell<Option<Uuid>>,
     /// Queued lines in a form that can be searched, by path, with how many of their bytes it holds.
     queued_logs: RefCell<HashMap<String, (MemoryLog, usize)>>,
 }
@@ -42,8 +44,8 @@ enum Source<'a> {
 
 impl<'a> Tx<'a> {
     pub(super) fn new(repo: &'a Repo, txn: Box<dyn Txn + 'a>, locked: Vec<Folder>) -> Self {
-        let (changes, now, queued_logs) = Default::default();
-        Self { repo, txn, locked, changes, writes: 0, bytes: 0, now, queued_logs }
+        let (changes, now, last_id, queued_logs) = Default::default();
+        Self { repo, txn, locked, changes, writes: 0, bytes: 0, now, last_id, queued_logs }
     }
 
     pub(super) fn commit(self) -> Result<()> {
@@ -63,6 +65,17 @@ impl<'a> Tx<'a> {
         *self.now.get_or_init(|| {
             let now = self.repo.settings().clock.as_ref().map_or_else(|| self.txn.now(), |clock| clock());
             Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now)
+        })
+    }
+
+    /// Ids count on from the commit's first, as RFC 9562 allows: randomness costs two system calls.
+    pub(crate) fn new_id(&self) -> String {
+        let next = self.last_id.get().map(|last| Uuid::from_u128(last.as_u128() + 1));
+        self.repo.id_from(|| {
+            let id =
+                next.filter(|next| next.get_variant() == uuid::Variant::RFC4122).unwrap_or_else(Uuid::now_v7);
+            self.last_id.set(Some(id));
+            id
         })
     }
 

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use serde_json::value::RawValue;
 
 const CHUNK_BYTES: usize = 64 << 10;
+const READ_AHEAD_BYTES: usize = 1 << 20;
 /// Each unclosed object is parsed as far as it stays valid. Past this many over the same stretch, the
 /// rest of the stretch is tried a line at a time, or a file of `{"a":[` lines would take quadratic time.
 const OVERLAPPING_FAILURES: u32 = 8;
@@ -154,7 +155,15 @@ impl<R: Read> Frames<R> {
         if self.offset >= self.failed_up_to {
             self.overlapping_failures = 0;
         }
-        let too_long = format!("longer than the limit of {} MiB", self.limit_bytes >> 20);
+        let limit_mib = self.limit_bytes >> 20;
+        let too_long = || format!("longer than the limit of {limit_mib} MiB");
+        // Most objects end with their line, and parsing one that the buffer cuts short would be wasted.
+        while !self.exhausted
+            && self.rest().len() < READ_AHEAD_BYTES.min(self.limit_bytes)
+            && memchr::memchr(b'\n', self.rest()).is_none()
+        {
+            self.fill()?;
+        }
         loop {
             let (mut text, mut is_complete) = (self.rest(), self.exhausted);
             if self.overlapping_failures >= OVERLAPPING_FAILURES
@@ -168,14 +177,14 @@ impl<R: Read> Frames<R> {
                 text = &text[..text.len() - digits];
             }
             let error = match serde_json::Deserializer::from_slice(text).into_iter::<&RawValue>().next() {
-                Some(Ok(object)) if object.get().len() > self.limit_bytes => return Ok(Err(too_long)),
+                Some(Ok(object)) if object.get().len() > self.limit_bytes => return Ok(Err(too_long())),
                 Some(Ok(object)) => return Ok(Ok(object.get().len())),
                 Some(Err(error)) => error,
                 None => unreachable!("the text starts with a brace"),
             };
             if error.is_eof() && !is_complete {
                 if self.rest().len() > self.limit_bytes {
-                    return Ok(Err(too_long));
+                    return Ok(Err(too_long()));
                 }
                 self.fill()?;
                 continue;

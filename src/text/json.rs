@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
@@ -22,9 +22,8 @@ pub type Object = IndexMap<String, Json>;
 /// assert_eq!(json.as_str(), r#"{"z": 1.50, "a": 12345678901234567890123}"#);
 /// # Ok::<(), sheafdb::Error>(())
 /// ```
-#[derive(Clone, Default, Serialize)]
-#[serde(transparent)]
-pub struct Json(Box<RawValue>);
+#[derive(Clone)]
+pub struct Json(Box<str>);
 
 impl Json {
     /// Serializes `value`.
@@ -36,7 +35,7 @@ impl Json {
 
     /// The JSON text.
     pub fn as_str(&self) -> &str {
-        self.0.get()
+        &self.0
     }
 
     /// Deserializes the value as a `T`.
@@ -49,12 +48,14 @@ impl Json {
         self.as_str() == "null"
     }
 
-    pub(crate) fn from_raw(raw: Box<RawValue>) -> Self {
-        if !has_line_break(raw.get()) {
-            return Self(raw);
-        }
+    /// The caller vouches that `text` is JSON on one line.
+    pub(crate) fn from_valid(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    fn from_raw(raw: Box<RawValue>) -> Self {
         // Valid JSON has no raw line break inside a string, so each one lies between tokens.
-        Self(RawValue::from_string(raw.get().replace(['\n', '\r'], "")).expect("the tokens are unchanged"))
+        Self(if has_line_break(raw.get()) { raw.get().replace(['\n', '\r'], "").into() } else { raw.into() })
     }
 
     fn checked(self) -> Result<Self> {
@@ -83,6 +84,19 @@ impl From<&str> for Json {
     /// Makes a JSON string. Use [`str::parse`] for text that is JSON already.
     fn from(text: &str) -> Self {
         serde_json::Value::from(text).into()
+    }
+}
+
+impl Default for Json {
+    /// `null`
+    fn default() -> Self {
+        Self::from_valid("null")
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }
 
@@ -124,11 +138,16 @@ pub fn one_line(json: &str) -> Cow<'_, str> {
 
 /// Valid JSON without any space between its tokens.
 pub fn without_spaces(json: &str) -> Vec<u8> {
-    let mut tokens = Vec::with_capacity(json.len());
-    for (between, string) in split_strings(json.as_bytes()) {
-        tokens.extend(between.iter().filter(|byte| !byte.is_ascii_whitespace()));
-        tokens.extend_from_slice(string);
+    let (mut tokens, mut kept) = (json.as_bytes().to_vec(), 0);
+    let (mut in_string, mut is_escaped) = (false, false);
+    // Without branches: text with many escapes would mispredict them.
+    for &byte in json.as_bytes() {
+        tokens[kept] = byte;
+        kept += usize::from(in_string | (byte > b' '));
+        in_string ^= (byte == b'"') & !is_escaped;
+        is_escaped = (byte == b'\\') & !is_escaped;
     }
+    tokens.truncate(kept);
     tokens
 }
 

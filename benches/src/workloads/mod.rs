@@ -67,6 +67,7 @@ pub struct Bench {
     pub dir: PathBuf,
     pub rounds: usize,
     pub shrink: usize,
+    pub alone: bool,
 }
 
 /// The time of one operation on each side.
@@ -82,7 +83,8 @@ impl<F: FnMut() -> Result<Duration>> Round for F {}
 impl Bench {
     /// The sides take turns, so that a slow moment of the machine falls on both.
     pub fn compare(&self, mut sheaf: impl Round, mut peer: impl Round) -> Result<Times> {
-        let rounds = (0..self.rounds).map(|_| Ok((sheaf()?, peer()?)));
+        let rounds =
+            (0..self.rounds).map(|_| Ok((sheaf()?, if self.alone { Duration::ZERO } else { peer()? })));
         let (sheaf, peer) = rounds.collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let median = |mut times: Vec<Duration>| *times.select_nth_unstable(self.rounds / 2).1;
         Ok(Times { sheaf: median(sheaf), peer: median(peer) })

@@ -28,6 +28,8 @@ pub struct Applier<'a> {
     pub prepared: Option<&'a mut Prepared>,
     /// The page cache may have been lost, so a file that looks right may not be on the disk.
     pub is_recovery: bool,
+    /// The generation, if the records have not been flushed.
+    pub unflushed_in: Option<u64>,
 }
 
 impl Applier<'_> {
@@ -199,7 +201,7 @@ impl Applier<'_> {
             file.append(&bytes)?;
             let stamp = file.stat()?.stamp;
             if stamp.len == offset + bytes.len() as u64 {
-                self.facts.put(path, &facts.after(lines, stamp));
+                self.facts.put(path, &Facts { unflushed_in: self.unflushed_in, ..facts.after(lines, stamp) });
             }
             return Ok(());
         }
@@ -240,7 +242,8 @@ impl Applier<'_> {
             && let Some(stat) =
                 self.root.stat(path)?.filter(|stat| stat.stamp.len == lines.bytes().len() as u64)
         {
-            self.facts.put(path, &Facts::of_new(lines, stat.stamp));
+            self.facts
+                .put(path, &Facts { unflushed_in: self.unflushed_in, ..Facts::of_new(lines, stat.stamp) });
         }
         Ok(())
     }

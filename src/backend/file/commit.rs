@@ -146,7 +146,7 @@ fn write_records(engine: &Engine, jobs: &mut [Job]) -> Result<Written> {
         }
         places.push(Some((start, tail.end)));
     }
-    control.state.write_tail(&state.tail).map_err(Error::outcome_unknown)?;
+    control.state.write_tail(&state.tail);
     Ok(Written { control, state, places })
 }
 
@@ -199,7 +199,7 @@ fn see_through(engine: &Engine, written: &Written, own: &mut [Own]) -> Result<()
     let mut wait = Wait::new(&engine.root, &engine.config);
     while !lock.try_acquire(Sharing::Exclusive)? {
         wait.pause(paths::FLUSH_LOCK)?;
-        if written.control.state.read()?.as_ref().map_or(Ok(false), is_done)? {
+        if written.control.state.read().as_ref().map_or(Ok(false), is_done)? {
             return Ok(());
         }
     }

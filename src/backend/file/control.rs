@@ -1,13 +1,14 @@
 //! The engine's open files under `.sheaf/`, and how a handle comes to have them.
 
-use super::config::{Access, Config};
+use super::config::{Access, Config, Tuning};
 use super::disk::{Mode, Sharing};
 use super::journal::Journal;
 use super::lock::{Lock, Stripes};
 use super::log::FactsCache;
 use super::paths;
 use super::root::{Handle, Root};
-use super::state::{Phase, State, StateFile};
+use super::shared::Shared;
+use super::state::{Phase, RING_START, State, StateFile};
 use crate::error::Result;
 
 pub struct Control {
@@ -27,16 +28,18 @@ impl Control {
     /// `None` if a read-only handle finds the files missing.
     pub fn open(root: &Root, config: &Config) -> Result<Option<Self>> {
         let is_writable = config.access != Access::ReadOnly;
-        let open = |path| {
-            if is_writable { root.ensure(path).map(Some) } else { root.open_if_present(path, Mode::Read) }
+        let journal = match is_writable {
+            true => Some(root.ensure(paths::JOURNAL)?),
+            false => root.open_if_present(paths::JOURNAL, Mode::Read)?,
         };
-        let (Some(journal), Some(state)) = (open(paths::JOURNAL)?, open(paths::STATE)?) else {
-            return Ok(None);
-        };
+        let Some(journal) = journal else { return Ok(None) };
+        let Tuning { ring_bytes, fact_buckets, .. } = config.tuning;
+        let memory_bytes = RING_START + ring_bytes as usize + FactsCache::bytes(fact_buckets);
+        let state = StateFile { memory: Shared::open(root, memory_bytes, is_writable)?, ring_bytes };
         Ok(Some(Self {
             journal: Journal(journal),
-            state: StateFile { file: state, ring_bytes: config.tuning.ring_bytes },
-            facts: FactsCache { table: open(paths::LOG_FACTS).ok().flatten(), is_writable },
+            facts: FactsCache { state: state.clone(), buckets: fact_buckets, is_writable },
+            state,
             identity: root.at(paths::JOURNAL, root.disk().identity(paths::JOURNAL))?,
         }))
     }
@@ -53,13 +56,14 @@ impl Control {
 
     /// The state, if these files are current and it can be trusted.
     pub fn healthy_state(&self) -> Result<Option<State>> {
-        let state = if self.is_current()? { self.state.read_patiently()? } else { None };
+        let state =
+            if self.is_current()? && self.state.memory.is_whole()? { self.state.read() } else { None };
         Ok(state.filter(|state| state.head.phase != Phase::Suspect))
     }
 
     /// The state, unless the store needs recovery. The caller holds the journal lock.
     pub fn trusted_state(&self, presence: &Presence) -> Result<Option<State>> {
-        let Some(state) = self.state.read()? else { return Ok(None) };
+        let Some(state) = self.state.read() else { return Ok(None) };
         let is_cache_intact =
             !presence.is_alone || self.root().disk().cache_token() == Some(state.head.cache_token);
         let is_same_epoch =

@@ -209,7 +209,7 @@ impl Engine {
         let (control, _flush_lock) = match state {
             _ if self.is_read_only() => {
                 if state.is_none() {
-                    let generation = control.state.read()?.map(|state| state.head.generation);
+                    let generation = control.state.generation();
                     unrecovered = Some((generation, control.recorded_stripes()?));
                 }
                 (Arc::new(control), flush_lock)

@@ -37,7 +37,8 @@ impl Flusher<'_> {
     pub fn catch_up(&mut self, own: &mut [Own]) -> Result<()> {
         let end = self.state.tail.end;
         if self.state.head.applied == end {
-            return self.publish();
+            self.publish();
+            return Ok(());
         }
         // Whoever stopped halfway through applying may have used or removed the prepared files.
         let are_prepared_intact = !self.state.is_applying();
@@ -59,24 +60,32 @@ impl Flusher<'_> {
         let records: Vec<&Record> =
             steps.iter().map(|step| step.map_or_else(|at| &read[at], |at| own[at].record)).collect();
         let folders = records.iter().flat_map(|record| &record.folders).map(|change| &change.folder);
-        control.state.announce(&mut self.state.head, folders)?;
+        control.state.announce(&mut self.state.head, folders);
+        let unflushed_in = (self.state.head.flushed < end.offset).then_some(self.state.head.generation);
         for (step, record) in steps.into_iter().zip(records) {
             let prepared = step.ok().filter(|_| are_prepared_intact).map(|at| &mut *own[at].prepared);
-            let mut applier =
-                Applier { root: control.root(), facts: &control.facts, prepared, is_recovery: false };
+            let mut applier = Applier {
+                root: control.root(),
+                facts: &control.facts,
+                prepared,
+                is_recovery: false,
+                unflushed_in,
+            };
             applier.apply(std::slice::from_ref(record))?;
             self.state.head.stripes ^= record.stripes;
         }
         self.state.head.applied = end;
-        self.publish()
+        self.publish();
+        Ok(())
     }
 
     /// Changes a folder outside any commit, in a way that needs no redo.
     pub fn mend<T>(&mut self, folders: &[Folder], change: impl FnOnce() -> Result<T>) -> Result<T> {
         self.catch_up(&mut [])?;
-        self.control.state.announce(&mut self.state.head, folders.iter())?;
+        self.control.state.announce(&mut self.state.head, folders.iter());
         let outcome = change();
-        self.publish().and(outcome)
+        self.publish();
+        outcome
     }
 
     /// Makes the plain files durable and empties the journal. The caller holds the journal lock too, and read
@@ -96,7 +105,7 @@ impl Flusher<'_> {
             return Err(self.lost_record());
         }
         self.flush_files(&touched)?;
-        self.enter(Phase::Resetting)?;
+        self.enter(Phase::Resetting);
         self.reset(&touched.staged)
     }
 
@@ -138,7 +147,10 @@ impl Flusher<'_> {
             Head { phase: Phase::Idle, applied: start, flushed: start.offset, stripes: 0, ..self.state.head };
         let tail = Tail { end: start, durable_end: 0, stripes: 0, capacity, oldest_ns: 0, erases: false };
         self.state = State { head, tail };
-        control.state.write(&self.state)
+        // The head goes last, as its phase says that the tail is not to be trusted.
+        control.state.write_tail(&tail);
+        control.state.write_head(&head);
+        Ok(())
     }
 
     /// Cuts an empty journal back to its first size. The caller holds the journal lock too.
@@ -148,13 +160,13 @@ impl Flusher<'_> {
             return Ok(());
         }
         self.state.tail.capacity = capacity;
-        self.control.state.write_tail(&self.state.tail)?;
+        self.control.state.write_tail(&self.state.tail);
         self.control.journal.0.set_len(capacity)
     }
 
-    pub fn enter(&mut self, phase: Phase) -> Result<()> {
+    pub fn enter(&mut self, phase: Phase) {
         self.state.head.phase = phase;
-        self.control.state.write_head(&self.state.head)
+        self.control.state.write_head(&self.state.head);
     }
 
     /// The commit point.
@@ -166,27 +178,23 @@ impl Flusher<'_> {
         if self.state.head.phase == Phase::Flushing {
             self.control.journal.soil(from, to)?;
         }
-        self.enter(Phase::Flushing)?;
+        self.enter(Phase::Flushing);
         self.control.journal.0.flush(Flush::Commit).map_err(|error| self.suspect(error))?;
         (self.state.head.phase, self.state.head.flushed) = (Phase::Idle, to);
         Ok(())
     }
 
-    fn publish(&mut self) -> Result<()> {
-        if !self.state.is_applying() {
-            return Ok(());
+    fn publish(&mut self) {
+        if self.state.is_applying() {
+            self.state.head.ring_published = self.state.head.ring_claimed;
+            self.control.state.write_head(&self.state.head);
         }
-        self.state.head.ring_published = self.state.head.ring_claimed;
-        self.control.state.write_head(&self.state.head)
     }
 
     /// A failed flush is never retried, since the kernel may drop the data and report success next time.
     /// The whole store is marked instead, for every process, until recovery has written the data again.
     fn suspect(&mut self, cause: Error) -> Error {
-        if self.enter(Phase::Suspect).is_err() {
-            // A store without its state is recovered too.
-            let _ = self.control.state.file.set_len(0);
-        }
+        self.enter(Phase::Suspect);
         cause
     }
 

@@ -65,7 +65,7 @@ impl Instance {
             let ((end, edited), left) = (self.feed.since(position), wait.saturating_sub(began.elapsed()));
             if Some(cursor_at(end)) != after || left.is_zero() {
                 let committed = match live {
-                    Some((control, _)) => control.state.changed(RingPlace { generation, offset }, place)?,
+                    Some((control, _)) => control.state.changed(RingPlace { generation, offset }, place),
                     None => Some(Vec::new()),
                 };
                 let folders = committed.zip(edited).map(|(committed, edited)| [committed, edited].concat());

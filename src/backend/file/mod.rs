@@ -26,6 +26,7 @@ mod record;
 mod recovery;
 mod root;
 mod sealed;
+mod shared;
 mod snapshot;
 mod stage;
 mod state;

@@ -11,7 +11,6 @@ pub const JOURNAL: &str = ".sheaf/journal";
 pub const STATE: &str = ".sheaf/state";
 pub const STAGING: &str = ".sheaf/staging";
 pub const LOST_AND_FOUND: &str = ".sheaf/lost+found";
-pub const LOG_FACTS: &str = ".sheaf/cache/logs";
 pub const SNAPSHOTS: &str = ".sheaf/cache/headers";
 const KEYS: &str = ".sheaf/cache/keys";
 

@@ -19,11 +19,11 @@ use crate::error::Result;
 /// The caller holds the journal lock, and hands over the flush lock.
 pub fn recover(control: Control, config: &Config, lock: Lock) -> Result<Flusher<'_>> {
     let root = control.root().clone();
-    let was_readable = control.state.read()?.is_some();
+    let was_readable = control.state.read().is_some();
     let mut flusher = Flusher { config, state: blank_state(&control), control: Arc::new(control), lock };
     // Until this is over, whoever comes next starts again. A state that could not be read says that too.
     if was_readable {
-        flusher.control.state.write(&flusher.state)?;
+        flusher.enter(Phase::Suspect);
     }
     let touched = replay(&flusher.control)?;
     flusher.flush_files(&touched)?;
@@ -37,13 +37,13 @@ pub fn recover(control: Control, config: &Config, lock: Lock) -> Result<Flusher<
         (0..config.tuning.stripes)
             .try_for_each(|stripe| root.ensure(&paths::stripe_lock(stripe)).map(drop))?;
     }
-    flusher.control.state.reserve()?;
     marker::write_missing(&root)?;
     root.flush_name(paths::JOURNAL, Flush::JournalName)?;
     // A parent that cannot be opened was not made by this process.
     if let Ok(Some(parent)) = root.open_to_flush("..") {
         parent.flush(Flush::JournalName)?;
     }
+    flusher.enter(Phase::Suspect);
     flusher.reset(&touched.staged)?;
     Ok(flusher)
 }
@@ -55,8 +55,8 @@ fn replay(control: &Control) -> Result<Touched> {
         // The last records may be in the page cache alone, and nothing may be applied before it is durable.
         control.journal.soil(0, end.offset)?;
         control.journal.0.flush(Flush::Replay)?;
-        Applier { root: control.root(), facts: &control.facts, prepared: None, is_recovery: true }
-            .apply(&records)?;
+        let (root, facts) = (control.root(), &control.facts);
+        Applier { root, facts, prepared: None, is_recovery: true, unflushed_in: None }.apply(&records)?;
     }
     records.iter().for_each(|record| touched.add(record));
     Ok(touched)

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::disk::{Disk, File, Flush, Kind, Mode, Sharing, Stat};
+use super::disk::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stat};
 use crate::error::{Damage, Error, Result};
 use crate::{limits, sync};
 
@@ -248,6 +248,14 @@ impl Handle {
 
     pub fn stat(&self) -> Result<Stat> {
         self.at(self.file.stat())
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.at(self.file.size())
+    }
+
+    pub fn map(&self, len: usize, is_writable: bool) -> Result<Box<dyn Memory>> {
+        self.at(self.file.map(len, is_writable))
     }
 
     /// As `stat`, but a directory or a device in the file's place is damage.

@@ -1,18 +1,18 @@
-//! `.sheaf/state`: how far the journal is written and applied, and a ring of the folders changed lately.
+//! How far the journal is written and applied, and a ring of the folders changed lately.
 //!
-//! It is shared memory by other means. It is never flushed, and means nothing once the page cache is lost.
+//! It lies in shared memory, and means nothing once the page cache is lost.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
+use super::disk::WORD_BYTES;
 use super::journal::Place;
 use super::lock::Stripes;
-use super::root::Handle;
-use super::sealed::{seal, unseal};
+use super::shared::{Shared, VALUE_BYTES};
 use crate::backend::Folder;
-use crate::error::Result;
 
-const SLOT: usize = 128;
-const RING_START: u64 = 2 * SLOT as u64;
+const HEAD: usize = 0;
+const TAIL: usize = VALUE_BYTES;
+pub const RING_START: usize = 2 * VALUE_BYTES;
 
 #[derive(Debug, Clone, Copy)]
 pub struct State {
@@ -75,7 +75,7 @@ pub struct RingPlace {
 impl State {
     /// The stripes of the records not yet applied. A stripe has at most one, as its writer holds the lock.
     pub fn pending(&self) -> Stripes {
-        self.head.stripes ^ self.tail.stripes
+        if self.head.phase == Phase::Resetting { 0 } else { self.head.stripes ^ self.tail.stripes }
     }
 
     pub fn is_applying(&self) -> bool {
@@ -87,85 +87,78 @@ impl State {
     }
 }
 
+#[derive(Clone)]
 pub struct StateFile {
-    pub file: Handle,
+    pub memory: Shared,
     pub ring_bytes: u64,
 }
 
 impl StateFile {
-    /// `None` if the file is new or damaged, or is being written at this very moment.
-    pub fn read(&self) -> Result<Option<State>> {
-        let mut slots = [0; 2 * SLOT];
-        self.file.read_at(&mut slots, 0)?;
-        let state =
-            unseal(&slots[..SLOT]).zip(unseal(&slots[SLOT..])).map(|(head, tail)| State { head, tail });
-        Ok(state.filter(|state| state.head.applied.epoch == state.tail.end.epoch))
+    /// `None` if the file is new or damaged.
+    pub fn read(&self) -> Option<State> {
+        let mut head: Head = self.memory.load(HEAD)?;
+        loop {
+            let tail: Tail = self.memory.load(TAIL)?;
+            if head.applied.epoch == tail.end.epoch || matches!(head.phase, Phase::Resetting | Phase::Suspect)
+            {
+                return Some(State { head, tail });
+            }
+            // A whole checkpoint may have come between the two reads.
+            head = self.memory.load(HEAD).filter(|again: &Head| {
+                (again.applied.epoch, again.phase) != (head.applied.epoch, head.phase)
+            })?;
+        }
     }
 
-    pub fn write_head(&self, head: &Head) -> Result<()> {
-        self.file.write_at(&seal::<SLOT>(head), 0)
+    pub fn generation(&self) -> Option<u64> {
+        self.memory.load(HEAD).map(|head: Head| head.generation)
     }
 
-    pub fn write_tail(&self, tail: &Tail) -> Result<()> {
-        self.file.write_at(&seal::<SLOT>(tail), SLOT as u64)
+    pub fn write_head(&self, head: &Head) {
+        self.memory.store(head, HEAD);
     }
 
-    pub fn write(&self, state: &State) -> Result<()> {
-        self.file.write_at(&[seal::<SLOT>(&state.head), seal(&state.tail)].concat(), 0)
-    }
-
-    /// Takes the ring's room now, so that a full disk cannot fail a commit that is already durable.
-    pub fn reserve(&self) -> Result<()> {
-        self.file.reserve(0, RING_START + self.ring_bytes)
+    pub fn write_tail(&self, tail: &Tail) {
+        self.memory.store(tail, TAIL);
     }
 
     /// Tells readers that `folders` are about to change. Writing the head with `ring_published` moved up
     /// tells them that it is over.
-    pub fn announce<'a>(&self, head: &mut Head, folders: impl Iterator<Item = &'a Folder>) -> Result<()> {
-        let entries = folders.flat_map(|folder| [folder.path(), "\0"]).collect::<String>().into_bytes();
-        let end = head.ring_published + entries.len() as u64;
-        head.ring_claimed = head.ring_claimed.max(end);
+    pub fn announce<'a>(&self, head: &mut Head, folders: impl Iterator<Item = &'a Folder>) {
+        let mut entries = folders.flat_map(|folder| [folder.path(), "\0"]).collect::<String>().into_bytes();
+        let end = head.ring_published + entries.len().next_multiple_of(WORD_BYTES) as u64;
         // An attempt that died may have claimed more. Padding fills that up.
-        let entries = [entries, vec![0; (head.ring_claimed - end) as usize]].concat();
-        self.write_head(head)?;
-        if entries.len() as u64 > self.ring_bytes {
-            return Ok(()); // Every reader is behind by more than the ring holds, and rescans.
+        head.ring_claimed = head.ring_claimed.max(end);
+        entries.resize((head.ring_claimed - head.ring_published) as usize, 0);
+        self.write_head(head);
+        // With more than the ring holds, every reader rescans.
+        if entries.len() as u64 <= self.ring_bytes {
+            let (start, room) = self.ring_at(head.ring_published, entries.len());
+            self.memory.write(&entries[..room], start);
+            self.memory.write(&entries[room..], RING_START);
         }
-        let start = head.ring_published % self.ring_bytes;
-        let (first, wrapped) = entries.split_at(entries.len().min((self.ring_bytes - start) as usize));
-        self.file.write_at(first, RING_START + start)?;
-        if wrapped.is_empty() { Ok(()) } else { self.file.write_at(wrapped, RING_START) }
     }
 
     /// The folders that changed between `from` and `to`, or `None` if the ring no longer knows.
-    pub fn changed(&self, from: RingPlace, to: RingPlace) -> Result<Option<Vec<Folder>>> {
+    pub fn changed(&self, from: RingPlace, to: RingPlace) -> Option<Vec<Folder>> {
         let len = to.offset.wrapping_sub(from.offset);
-        if from.generation != to.generation || len > self.ring_bytes {
-            return Ok(None);
+        if from.generation != to.generation || len > self.ring_bytes || len % WORD_BYTES as u64 != 0 {
+            return None;
         }
-        let start = from.offset % self.ring_bytes;
         let mut entries = vec![0; len as usize];
-        let (first, wrapped) = entries.split_at_mut(len.min(self.ring_bytes - start) as usize);
-        self.file.read_at(first, RING_START + start)?;
-        self.file.read_at(wrapped, RING_START)?;
-        let is_intact = |now: State| {
-            now.head.generation == from.generation && now.head.ring_claimed - from.offset <= self.ring_bytes
-        };
-        if !self.read_patiently()?.is_some_and(is_intact) {
-            return Ok(None);
-        }
-        let entries = String::from_utf8_lossy(&entries);
-        Ok(Some(entries.split('\0').filter(|path| !path.is_empty()).map(Folder::at).collect()))
+        let (start, room) = self.ring_at(from.offset, entries.len());
+        self.memory.read(&mut entries[..room], start);
+        self.memory.read(&mut entries[room..], RING_START);
+        let now = self.read()?.head;
+        let is_intact =
+            now.generation == from.generation && now.ring_claimed - from.offset <= self.ring_bytes;
+        let entries = is_intact.then(|| String::from_utf8_lossy(&entries))?;
+        Some(entries.split('\0').filter(|path| !path.is_empty()).map(Folder::at).collect())
     }
 
-    /// As `read`, but looks again if it may have met a write.
-    pub fn read_patiently(&self) -> Result<Option<State>> {
-        for _ in 0..3 {
-            if let Some(state) = self.read()? {
-                return Ok(Some(state));
-            }
-            self.file.root().disk().pause(std::time::Duration::ZERO);
-        }
-        Ok(None)
+    /// Where `offset` lies in the memory, and how many of `len` bytes fit before the ring wraps.
+    fn ring_at(&self, offset: u64, len: usize) -> (usize, usize) {
+        let start = offset % self.ring_bytes;
+        (RING_START + start as usize, len.min((self.ring_bytes - start) as usize))
     }
 }

@@ -1,8 +1,7 @@
 //! The seam through which all file I/O goes, so that a simulated disk can crash or fail at every call.
 
+mod mapping;
 mod os;
-#[cfg(test)]
-pub mod sim;
 
 use std::io;
 use std::time::Duration;
@@ -50,9 +49,21 @@ pub trait File: Send + Sync {
     /// Makes sure, where the system can, that a later write to that range finds room.
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()>;
     fn stat(&self) -> io::Result<Stat>;
+    /// The length alone, without asking for the times.
+    fn size(&self) -> io::Result<u64>;
+    /// The first `len` bytes, which the file has, as memory.
+    fn map(&self, len: usize, is_writable: bool) -> io::Result<Box<dyn Memory>>;
     fn flush(&self, why: Flush) -> io::Result<()>;
     fn try_lock(&self, sharing: Sharing) -> io::Result<bool>;
     fn unlock(&self) -> io::Result<()>;
+}
+
+pub const WORD_BYTES: usize = 8;
+
+/// Offsets and lengths are multiples of [`WORD_BYTES`].
+pub trait Memory: Send + Sync {
+    fn read(&self, buffer: &mut [u8], offset: usize);
+    fn write(&self, bytes: &[u8], offset: usize);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

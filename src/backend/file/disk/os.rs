@@ -1,7 +1,7 @@
 //! The real disk. Everything that differs between operating systems is here.
 
 use std::fs::{self, DirBuilder, Metadata, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 #[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 #[cfg(windows)]
@@ -14,7 +14,8 @@ use rustix::fs::{AtFlags, CWD, FallocateFlags, RenameFlags, StatxFlags};
 #[cfg(target_os = "linux")]
 use rustix::io::Errno;
 
-use super::{Disk, File, Flush, Kind, Mode, Sharing, Stamp, Stat};
+use super::mapping::Mapping;
+use super::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stamp, Stat};
 
 /// On Windows a virus scanner or an indexer may hold a file for a moment, which fails a rename.
 const RENAME_RETRIES: u32 = if cfg!(windows) { 10 } else { 0 };
@@ -225,6 +226,14 @@ impl File for OsFile {
 
     fn stat(&self) -> io::Result<Stat> {
         self.0.metadata().map(stat_of)
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        (&self.0).seek(io::SeekFrom::End(0))
+    }
+
+    fn map(&self, len: usize, is_writable: bool) -> io::Result<Box<dyn Memory>> {
+        Ok(Box::new(Mapping::new(&self.0, len, is_writable)?))
     }
 
     fn flush(&self, why: Flush) -> io::Result<()> {

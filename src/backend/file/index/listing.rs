@@ -175,7 +175,7 @@ impl Listing {
         seen: (RingPlace, u64),
     ) -> Result<Option<Vec<Box<str>>>> {
         let committed = match &now.live {
-            Some((control, state)) => control.state.changed(seen.0, state.ring_place())?,
+            Some((control, state)) => control.state.changed(seen.0, state.ring_place()),
             None => Some(Vec::new()),
         };
         let folders = committed

@@ -90,12 +90,12 @@ fn saved_page(sources: Sources, indexer: Indexer, scan: &Scan) -> Result<Option<
     let Some((control, state)) = now.live.as_ref().filter(|(_, state)| !state.is_applying()) else {
         return Ok(None);
     };
-    let mut changed = match control.state.changed(saved.place(), state.ring_place())? {
+    let mut changed = match control.state.changed(saved.place(), state.ring_place()) {
         Some(changed) => changed,
         // After a restart of the machine, the snapshot of the last close is the best that there is.
         None if saved.place().generation != state.head.generation => {
             let start = super::state::RingPlace { offset: 0, ..state.ring_place() };
-            let Some(changed) = control.state.changed(start, state.ring_place())? else { return Ok(None) };
+            let Some(changed) = control.state.changed(start, state.ring_place()) else { return Ok(None) };
             changed
         }
         None => return Ok(None),
@@ -107,6 +107,6 @@ fn saved_page(sources: Sources, indexer: Indexer, scan: &Scan) -> Result<Option<
     let fresh = changed.iter().map(|folder| (folder.name(), (indexer.compute)(&reader, folder))).collect();
     let page = saved.page(&scan.widened(changed.len())).map(|rows| scan.overlay(rows, fresh));
     let is_undisturbed =
-        control.state.read()?.is_some_and(|after| after.head.ring_claimed == state.head.ring_claimed);
+        control.state.read().is_some_and(|after| after.head.ring_claimed == state.head.ring_claimed);
     Ok(page.filter(|_| is_undisturbed))
 }

@@ -12,14 +12,17 @@ use super::Scanner;
 use crate::backend::file::disk::Stamp;
 use crate::backend::file::root::Handle;
 use crate::backend::file::sealed::{seal, unseal};
+use crate::backend::file::shared::Shared;
+use crate::backend::file::state::{RING_START, StateFile};
 use crate::backend::log::leading_seq;
 use crate::backend::{Lines, LogState};
 use crate::error::Result;
 
-const BUCKETS: u64 = 1024;
 const WAYS: usize = 4;
-const SLOT: usize = 104;
+const SLOT: usize = 112;
 const COSTLY_SCAN_BYTES: u64 = 1 << 20;
+/// By then the system has written a file out, whoever changed it.
+const WRITTEN_OUT_NS: u64 = 60_000_000_000;
 
 #[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub struct Facts {
@@ -32,12 +35,16 @@ pub struct Facts {
     pub mend_from: Option<u64>,
     /// The log can grow to this length even on a full disk.
     pub reserved: u64,
+    /// Every line is known to be as it was appended.
+    pub is_pristine: bool,
+    /// A power cut may keep the stamp and lose the bytes, so the facts hold in this generation alone.
+    pub unflushed_in: Option<u64>,
 }
 
 impl Facts {
     /// The facts of a new log that holds `lines`.
     pub fn of_new(lines: &Lines, stamp: Stamp) -> Self {
-        Self::empty(stamp).after(lines, stamp)
+        Self { is_pristine: true, ..Self::empty(stamp).after(lines, stamp) }
     }
 
     pub fn after(self, lines: &Lines, stamp: Stamp) -> Self {
@@ -46,7 +53,16 @@ impl Facts {
 
     fn empty(stamp: Stamp) -> Self {
         let lineage = xxh3_64(&seal::<40>(&stamp));
-        Self { stamp, lineage, state: LogState::default(), is_plain: true, mend_from: None, reserved: 0 }
+        Self {
+            stamp,
+            lineage,
+            state: LogState::default(),
+            is_plain: true,
+            mend_from: None,
+            reserved: 0,
+            is_pristine: false,
+            unflushed_in: None,
+        }
     }
 
     fn scan(file: &Handle, stamp: Stamp) -> Result<Self> {
@@ -88,57 +104,60 @@ impl Facts {
 
 /// A small table shared by all processes. It needs no lock: a slot that was torn or overwritten is a miss.
 pub struct FactsCache {
-    pub table: Option<Handle>,
+    /// The table follows the ring in its memory.
+    pub state: StateFile,
+    pub buckets: u64,
     pub is_writable: bool,
 }
 
 impl FactsCache {
-    pub const NONE: &Self = &Self { table: None, is_writable: false };
+    pub const NONE: &Self =
+        &Self { state: StateFile { memory: Shared::NONE, ring_bytes: 0 }, buckets: 1, is_writable: false };
+
+    pub fn bytes(buckets: u64) -> usize {
+        buckets as usize * WAYS * SLOT
+    }
 
     pub fn get(&self, path: &str, stamp: Stamp) -> Option<Facts> {
         let key = xxh3_64(path.as_bytes());
-        let slots = self.bucket(key)?;
-        slots
-            .into_iter()
-            .flatten()
-            .find(|(owner, facts)| *owner == key && facts.stamp == stamp)
-            .map(|(_, facts)| facts)
+        let (_, facts) = self.bucket(key).flatten().find(|(owner, _)| *owner == key)?;
+        let is_void = facts.unflushed_in.is_some() && facts.unflushed_in != self.state.generation();
+        (facts.stamp == stamp && !is_void).then_some(facts)
     }
 
     pub fn put(&self, path: &str, facts: &Facts) {
-        let key = xxh3_64(path.as_bytes());
-        let (Some(table), Some(slots)) = (self.table.as_ref().filter(|_| self.is_writable), self.bucket(key))
-        else {
+        if !self.is_writable {
             return;
-        };
+        }
+        let key = xxh3_64(path.as_bytes());
         // A kibibyte that would have to be scanned again weighs as much as being a second more recent.
-        let worth = |way: &usize| match &slots[*way] {
+        let worth = |(_, slot): &(usize, Option<(u64, Facts)>)| match slot {
             Some((owner, _)) if *owner == key => i64::MIN,
             None => i64::MIN + 1,
             Some((_, other)) => other.stamp.changed_ns / 1_000_000_000 + (other.stamp.len >> 10) as i64,
         };
-        let way = (0..WAYS).min_by_key(worth).unwrap_or(0);
-        // A cache that cannot be written costs time, nothing else.
-        let _ = table.write_at(&seal::<SLOT>(&(key, facts)), bucket_offset(key) + (way * SLOT) as u64);
+        let way = self.bucket(key).enumerate().min_by_key(worth).map_or(0, |(way, _)| way);
+        self.state.memory.write(&seal::<SLOT>(&(key, facts)), self.offset(key, way));
     }
 
     /// The facts of an open log, by a scan if need be.
     pub fn learn(&self, file: &Handle) -> Result<Facts> {
         let disk = file.root().disk();
-        let mut patience = if self.table.is_some() { 4 } else { 0 };
+        let mut patience = if self.state.ring_bytes > 0 { 4 } else { 0 };
         loop {
             let stat = file.stat_regular()?;
             if let Some(facts) = self.get(file.path(), stat.stamp) {
                 return Ok(facts);
             }
             // Listings take no lock, and may look between a writer's append and its note of the new stamp.
-            let is_just_changed = disk.now_ns().abs_diff(stat.stamp.changed_ns) < 50_000_000;
-            if patience > 0 && stat.stamp.len > COSTLY_SCAN_BYTES && is_just_changed {
+            let age_ns = disk.now_ns().abs_diff(stat.stamp.changed_ns);
+            if patience > 0 && stat.stamp.len > COSTLY_SCAN_BYTES && age_ns < 50_000_000 {
                 patience -= 1;
                 disk.pause(Duration::from_millis(1));
                 continue;
             }
-            let facts = Facts::scan(file, stat.stamp)?;
+            let unflushed_in = self.state.generation().filter(|_| age_ns < WRITTEN_OUT_NS);
+            let facts = Facts { unflushed_in, ..Facts::scan(file, stat.stamp)? };
             if file.stat()?.stamp == stat.stamp {
                 self.put(file.path(), &facts);
             }
@@ -146,13 +165,15 @@ impl FactsCache {
         }
     }
 
-    fn bucket(&self, key: u64) -> Option<[Option<(u64, Facts)>; WAYS]> {
-        let mut bytes = [0; WAYS * SLOT];
-        self.table.as_ref()?.read_at(&mut bytes, bucket_offset(key)).ok()?;
-        Some(std::array::from_fn(|way| unseal(&bytes[way * SLOT..][..SLOT])))
+    fn bucket(&self, key: u64) -> impl Iterator<Item = Option<(u64, Facts)>> {
+        (0..WAYS).map(move |way| {
+            let mut slot = [0; SLOT];
+            self.state.memory.read(&mut slot, self.offset(key, way));
+            unseal(&slot)
+        })
     }
-}
 
-fn bucket_offset(key: u64) -> u64 {
-    key % BUCKETS * (WAYS * SLOT) as u64
+    fn offset(&self, key: u64, way: usize) -> usize {
+        RING_START + self.state.ring_bytes as usize + Self::bytes(key % self.buckets) + way * SLOT
+    }
 }

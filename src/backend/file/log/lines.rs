@@ -164,6 +164,10 @@ impl PlainReader {
 }
 
 impl LogReader for PlainReader {
+    fn is_pristine(&self) -> bool {
+        self.log.facts.is_pristine
+    }
+
     fn next_line(&mut self) -> Result<Option<Line<'_>>> {
         while let Some(line) = self.lines.next(&self.log.file)? {
             let json = self.lines.text(&line);
