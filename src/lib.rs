@@ -23,6 +23,8 @@ pub mod limits;
 mod model;
 mod options;
 mod repo;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod sync;
 mod text;

@@ -77,8 +77,11 @@ impl Summary {
         let mut summary = Self { is_session: true, ..Self::default() };
         match documents::read::<Session>(view, folder) {
             Ok(Some(session)) => summary.describe(session),
-            Ok(None) if !chat::exists(view, folder).unwrap_or(true) => return None,
-            session => summary.describe_without_session(view, folder, session.err()),
+            Ok(None) => match chat::exists(view, folder) {
+                Ok(false) => return None,
+                exists => summary.describe_without_session(view, folder, exists.err()),
+            },
+            Err(cause) => summary.describe_without_session(view, folder, Some(cause)),
         }
         if name_for(summary.header.id.as_str()).ok().as_deref() != Some(folder.name()) {
             summary.note(
@@ -110,7 +113,10 @@ impl Summary {
     }
 
     fn describe_without_session(&mut self, view: &dyn View, folder: &Folder, cause: Option<Error>) {
-        let conversation = documents::read::<Conversation>(view, folder).ok().flatten();
+        let conversation = documents::read::<Conversation>(view, folder).unwrap_or_else(|error| {
+            self.note(error);
+            None
+        });
         self.is_session = cause.is_some()
             || conversation.as_ref().is_none_or(|found| found.kind == ConversationKind::Session);
         if self.is_session {

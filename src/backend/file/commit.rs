@@ -62,7 +62,7 @@ impl Committer {
         loop {
             let turn = sync::lock(&ticket.turn).take();
             match turn {
-                None => std::thread::park(),
+                None => engine.root.disk().park(),
                 Some(Turn::Lead) => self.lead(engine),
                 Some(Turn::Done(outcome)) => return outcome,
             }

@@ -217,17 +217,21 @@ impl Engine {
             Some(state) if self.root.stat(paths::MARKER)?.is_some() => {
                 let mut flusher =
                     Flusher { config: &self.config, control: Arc::new(control), state, lock: flush_lock };
-                if state.head.phase == Phase::Resetting {
-                    flusher.reset(&[])?;
-                } else if presence.is_alone {
+                let tidied = match state.head.phase {
+                    Phase::Resetting => flusher.reset(&[]),
                     // The last writer was killed, or it would have done this itself.
-                    flusher.checkpoint()?;
+                    _ if presence.is_alone => flusher.checkpoint(),
+                    _ => Ok(()),
+                };
+                if let Err(Error::Damaged(_)) = tidied {
+                    flusher = recovery::recover(flusher.control, &self.config, flusher.lock)?;
+                } else {
+                    tidied?;
                 }
                 (flusher.control, flusher.lock)
             }
-            _ => {
-                recovery::recover(control, &self.config, flush_lock).map(|done| (done.control, done.lock))?
-            }
+            _ => recovery::recover(Arc::new(control), &self.config, flush_lock)
+                .map(|done| (done.control, done.lock))?,
         };
         *sync::write(&self.attached) =
             Attached { control: Some(control), _presence: Some(presence), unrecovered };

@@ -123,8 +123,9 @@ impl Flusher<'_> {
                 Ok(Some(file)) => file.flush(why).map_err(|error| self.suspect(error))?,
                 // One file that a person made unreadable must not stop every checkpoint.
                 Err(error) => {
-                    let flushed =
-                        root.at("", root.disk().flush_all(Flush::Many)).map_err(|error| self.suspect(error));
+                    let flushed = root
+                        .at("", root.disk().flush_all(Flush::Unopenable))
+                        .map_err(|error| self.suspect(error));
                     return if flushed? { Ok(()) } else { Err(error) };
                 }
             }

@@ -40,6 +40,8 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+#[cfg(test)]
+pub use self::config::Tuning;
 pub use self::config::{Access, Config, Durability};
 use self::disk::{Disk, OsDisk, Sharing};
 use self::instance::Instance;

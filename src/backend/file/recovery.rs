@@ -17,10 +17,10 @@ use super::{marker, paths};
 use crate::error::Result;
 
 /// The caller holds the journal lock, and hands over the flush lock.
-pub fn recover(control: Control, config: &Config, lock: Lock) -> Result<Flusher<'_>> {
+pub fn recover(control: Arc<Control>, config: &Config, lock: Lock) -> Result<Flusher<'_>> {
     let root = control.root().clone();
     let was_readable = control.state.read().is_some();
-    let mut flusher = Flusher { config, state: blank_state(&control), control: Arc::new(control), lock };
+    let mut flusher = Flusher { config, state: blank_state(&control), control, lock };
     // Until this is over, whoever comes next starts again. A state that could not be read says that too.
     if was_readable {
         flusher.enter(Phase::Suspect);
@@ -41,7 +41,7 @@ pub fn recover(control: Control, config: &Config, lock: Lock) -> Result<Flusher<
     root.flush_name(paths::JOURNAL, Flush::JournalName)?;
     // A parent that cannot be opened was not made by this process.
     if let Ok(Some(parent)) = root.open_to_flush("..") {
-        parent.flush(Flush::JournalName)?;
+        parent.flush(Flush::RootName)?;
     }
     flusher.enter(Phase::Suspect);
     flusher.reset(&touched.staged)?;

@@ -38,6 +38,10 @@ pub trait Disk: Send + Sync {
     fn random(&self) -> u64;
     /// Lets others run; for at least `duration`.
     fn pause(&self, duration: Duration);
+    /// Lets others run until this thread is unparked, or for less.
+    fn park(&self) {
+        std::thread::park();
+    }
 }
 
 pub trait File: Send + Sync {
@@ -108,10 +112,14 @@ pub enum Flush {
     Directory,
     /// The file system, at a checkpoint of many files.
     Many,
+    /// The file system, in place of a file that cannot be opened.
+    Unopenable,
     /// The file system, when the journal has vanished and no longer says what is unflushed.
     Orphans,
     /// The names that lead to the journal.
     JournalName,
+    /// The name of the store itself.
+    RootName,
     /// `sheaf.json`, before it gets its name.
     Marker,
     /// Staged content, which the journal refers to and does not hold.

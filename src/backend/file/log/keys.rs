@@ -21,9 +21,11 @@ use crate::error::Result;
 const INDEXED_FROM_BYTES: u64 = 32 << 10;
 const LONGEST_REST_BYTES: u64 = 4 << 10;
 const HEADER_BYTES: usize = 64;
-/// A slot holds the top of the hash, and below it the line's offset plus one. Zero is empty.
-const OFFSET_BITS: u32 = 40;
-const OFFSET_MASK: u64 = (1 << OFFSET_BITS) - 1;
+const BLOCK_BYTES: usize = 256;
+/// A slot holds the top of the hash, and below it the line's offset.
+const OFFSET_MASK: u64 = (1 << 40) - 1;
+/// What fits in a block beside its checksum, number and length.
+const SLOTS: usize = 29;
 
 #[derive(Clone, Copy, BorshSerialize, BorshDeserialize)]
 struct Coverage {
@@ -31,7 +33,7 @@ struct Coverage {
     generation: u64,
     lineage: u64,
     end: u64,
-    slots: u64,
+    blocks: u64,
 }
 
 pub fn find(log: &Log, key: Key, value: &str, directory: &str, generation: u64) -> Result<Option<Vec<u8>>> {
@@ -77,7 +79,7 @@ fn propose(log: &Log, key: Key, value: &str, path: &str, generation: u64) -> Res
         return Ok(None);
     }
     let proposal = Table::covering(&file, log, key, generation).and_then(|table| {
-        let (mut offsets, _) = table.probe(table.hash(value))?;
+        let (mut offsets, ..) = table.probe(table.hash(value))?;
         offsets.sort_unstable();
         Ok(Some((offsets, table.coverage.end)))
     });
@@ -94,11 +96,11 @@ impl<'a> Table<'a> {
         let (len, lineage, count) = (log.facts.stamp.len, log.facts.lineage, log.facts.state.count);
         let size = file.stat()?.stamp.len;
         let usable = unseal::<Coverage>(&file.read_range(0, HEADER_BYTES)?).filter(|old| {
-            (old.generation, old.lineage, slot_offset(old.slots)) == (generation, lineage, size)
+            (old.generation, old.lineage, block_offset(old.blocks)) == (generation, lineage, size)
                 && old.end <= len
-                && count * 4 <= old.slots * 3
+                && count * 4 <= old.blocks * SLOTS as u64 * 3
         });
-        let fresh = Coverage { generation, lineage, end: 0, slots: (count * 2).next_power_of_two() };
+        let fresh = Coverage { generation, lineage, end: 0, blocks: count * 3 / SLOTS as u64 + 1 };
         let mut table = Self { file, coverage: usable.unwrap_or(fresh) };
         match usable {
             Some(old) if len - old.end <= LONGEST_REST_BYTES => return Ok(table),
@@ -111,23 +113,23 @@ impl<'a> Table<'a> {
     }
 
     fn build(&self, log: &Log, key: Key) -> Result<()> {
-        let mut slots = vec![[0u8; 8]; self.coverage.slots as usize];
-        self.each_uncovered(log, key, |hash, content| {
-            let start = (hash % self.coverage.slots) as usize;
-            if let Some(free) = (start..slots.len()).chain(0..start).find(|&slot| slots[slot] == [0; 8]) {
-                slots[free] = content.to_le_bytes();
+        let mut blocks = vec![Vec::new(); self.coverage.blocks as usize];
+        self.each_uncovered(log, key, |hash, slot| {
+            if let Some(roomy) = self.blocks_for(hash).find(|&block| blocks[block as usize].len() < SLOTS) {
+                blocks[roomy as usize].push(slot);
             }
             Ok(())
         })?;
+        let sealed: Vec<[u8; BLOCK_BYTES]> = (0u64..).zip(blocks).map(|block| seal(&block)).collect();
         self.file.set_len(0)?;
-        self.file.write_at(slots.as_flattened(), slot_offset(0))
+        self.file.write_at(sealed.as_flattened(), block_offset(0))
     }
 
     fn extend(&self, log: &Log, key: Key) -> Result<()> {
-        self.each_uncovered(log, key, |hash, content| {
-            let (offsets, free) = self.probe(hash)?;
-            let is_present = offsets.contains(&((content & OFFSET_MASK) - 1));
-            if is_present { Ok(()) } else { self.file.write_at(&content.to_le_bytes(), slot_offset(free)) }
+        self.each_uncovered(log, key, |hash, slot| {
+            let (offsets, block, mut slots) = self.probe(hash)?;
+            slots.extend((!offsets.contains(&(slot & OFFSET_MASK))).then_some(slot));
+            self.file.write_at(&seal::<BLOCK_BYTES>(&(block, slots)), block_offset(block))
         })
     }
 
@@ -143,29 +145,33 @@ impl<'a> Table<'a> {
             let json = lines.text(&line);
             if let Some(value) = key_of(json, key).filter(|_| log.seq_in(json).is_ok()) {
                 let hash = self.hash(&value);
-                visit(hash, hash & !OFFSET_MASK | (line.start + 1))?;
+                visit(hash, hash & !OFFSET_MASK | line.start)?;
             }
         }
         Ok(())
     }
 
-    /// The offsets filed under `hash`, and the first free slot after them.
-    fn probe(&self, hash: u64) -> Result<(Vec<u64>, u64)> {
-        let (mut offsets, mut slot) = (Vec::new(), hash % self.coverage.slots);
-        for _ in 0..=self.coverage.slots / 32 + 1 {
-            for content in self.file.read_range(slot_offset(slot), 32 * 8)?.as_chunks().0 {
-                match u64::from_le_bytes(*content) {
-                    0 => return Ok((offsets, slot)),
-                    content if (content ^ hash) <= OFFSET_MASK => {
-                        offsets.push(content.wrapping_sub(1) & OFFSET_MASK)
-                    }
-                    _ => {}
-                }
-                slot = (slot + 1) % self.coverage.slots;
+    /// The offsets filed under `hash`, and the number and slots of the first block with room for another.
+    fn probe(&self, hash: u64) -> Result<(Vec<u64>, u64, Vec<u64>)> {
+        let mut offsets = Vec::new();
+        for block in self.blocks_for(hash) {
+            let sealed = unseal::<(u64, Vec<u64>)>(&self.file.read_range(block_offset(block), BLOCK_BYTES)?);
+            let Some((_, slots)) = sealed.filter(|(number, _)| *number == block) else { break };
+            offsets.extend(
+                slots.iter().filter(|&slot| slot ^ hash <= OFFSET_MASK).map(|slot| slot & OFFSET_MASK),
+            );
+            if slots.len() < SLOTS {
+                return Ok((offsets, block, slots));
             }
         }
+        // The next lookup builds it again.
         self.file.set_len(0)?;
-        Err(crate::Damage::new(self.file.path(), None, "the table has no free slot").into())
+        Err(crate::Damage::new(self.file.path(), None, "the table is damaged").into())
+    }
+
+    fn blocks_for(&self, hash: u64) -> impl Iterator<Item = u64> + use<> {
+        let first = hash % self.coverage.blocks;
+        (first..self.coverage.blocks).chain(0..first)
     }
 
     fn hash(&self, value: &str) -> u64 {
@@ -173,6 +179,6 @@ impl<'a> Table<'a> {
     }
 }
 
-fn slot_offset(slot: u64) -> u64 {
-    slot.saturating_mul(8).saturating_add(HEADER_BYTES as u64)
+fn block_offset(block: u64) -> u64 {
+    block.saturating_mul(BLOCK_BYTES as u64).saturating_add(HEADER_BYTES as u64)
 }

@@ -1,0 +1,203 @@
+//! A computer whose threads take turns as a seed decides, and on which any one call can go wrong.
+
+use std::collections::HashSet;
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::thread::ThreadId;
+
+use fastrand::Rng;
+
+use super::files::{Files, Inode};
+use crate::backend::file::disk::{Flush, Sharing};
+use crate::sync;
+
+/// What happens at one call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// `kill -9`, in the middle of the call.
+    Kill,
+    FailOnce,
+    /// That call and all later ones of its process.
+    FailForGood,
+    /// For a while, whatever needs room fails, in every process.
+    DiskFull,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Call {
+    Read,
+    /// Changes the disk and needs no room.
+    Change,
+    Grow,
+    Flush,
+    /// A write to shared memory, which only a kill can stop.
+    Store,
+}
+
+/// Is shown the disk after each call that changes it.
+pub type Observer = Box<dyn FnMut(&Files, Call, bool) + Send>;
+
+type Edit = fn(&mut Files);
+
+pub struct Machine {
+    state: Mutex<State>,
+    turn_passed: Condvar,
+}
+
+pub struct State {
+    pub files: Files,
+    pub random: Rng,
+    pub calls: usize,
+    /// The number of a call, and what happens at it.
+    pub fault: Option<(usize, Fault)>,
+    /// What a person does to the files just before the call with that number.
+    pub interference: Option<(usize, Edit)>,
+    pub observer: Option<Observer>,
+    /// A flush that is left out, to show that the simulation notices.
+    pub omitted: Option<Flush>,
+    /// A file that nobody may open in order to flush it.
+    pub unflushable: Option<String>,
+    pub cache_token: Option<u128>,
+    pub locks: Vec<HeldLock>,
+    pub processes: usize,
+    pub killed: HashSet<usize>,
+    pub failing: HashSet<usize>,
+    threads: Vec<ThreadId>,
+    running: Option<ThreadId>,
+}
+
+pub struct HeldLock {
+    pub inode: Inode,
+    pub process: usize,
+    pub descriptor: usize,
+    pub sharing: Sharing,
+}
+
+const FULL_FOR_CALLS: usize = 150;
+
+impl Machine {
+    pub fn boot(files: Files, seed: u64) -> Arc<Self> {
+        let mut random = Rng::with_seed(seed);
+        let state = State {
+            files,
+            cache_token: Some(random.u128(1..)),
+            random,
+            calls: 0,
+            fault: None,
+            interference: None,
+            observer: None,
+            omitted: None,
+            unflushable: None,
+            locks: Vec::new(),
+            processes: 0,
+            killed: HashSet::new(),
+            failing: HashSet::new(),
+            threads: Vec::new(),
+            running: None,
+        };
+        Arc::new(Self { state: Mutex::new(state), turn_passed: Condvar::new() })
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        sync::lock(&self.state)
+    }
+
+    /// Runs each of `programs` on a thread, of which only one runs at a time.
+    pub fn run<'a>(&self, programs: Vec<Box<dyn FnOnce() + Send + 'a>>) {
+        struct Leaving<'a>(&'a Machine);
+        impl Drop for Leaving<'_> {
+            fn drop(&mut self) {
+                let mut state = self.0.state();
+                state.threads.retain(|thread| *thread != std::thread::current().id());
+                self.0.pass_turn(&mut state);
+            }
+        }
+        std::thread::scope(|scope| {
+            let mut state = self.state();
+            for program in programs {
+                let thread = scope.spawn(|| {
+                    drop(self.await_turn(self.state()));
+                    let _leaving = Leaving(self);
+                    program();
+                });
+                state.threads.push(thread.thread().id());
+            }
+            self.pass_turn(&mut state);
+        });
+    }
+
+    pub fn yield_turn(&self) {
+        let mut state = self.state();
+        self.pass_turn(&mut state);
+        drop(self.await_turn(state));
+    }
+
+    /// Makes one call for `process`. If it is to fail, `effect` is told so, and does part of its work.
+    pub fn call<T>(
+        &self,
+        process: usize,
+        call: Call,
+        effect: impl FnOnce(&mut State, bool) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut state = self.state();
+        // Most turns end at a flush, which is where real threads wait.
+        if state.threads.len() > 1 && state.random.u8(..) < if call == Call::Flush { 160 } else { 12 } {
+            self.pass_turn(&mut state);
+            state = self.await_turn(state);
+        }
+        if state.killed.contains(&process) {
+            return Err(io::Error::other("the process was killed"));
+        }
+        state.calls += 1;
+        state.files.now_ns += 700_000;
+        let calls = state.calls;
+        if let Some((_, edit)) = state.interference.take_if(|(at, _)| *at == calls) {
+            edit(&mut state.files);
+        }
+        let failure = state.failure(process, call);
+        let outcome = effect(&mut state, failure.is_some());
+        let State { files, observer, fault, calls, .. } = &mut *state;
+        if let Some(observer) = observer.as_mut().filter(|_| call != Call::Read) {
+            observer(files, call, fault.is_some_and(|(at, _)| at <= *calls));
+        }
+        failure.map_or(outcome, Err)
+    }
+
+    fn pass_turn(&self, state: &mut State) {
+        state.running = state.random.choice(&state.threads).copied();
+        self.turn_passed.notify_all();
+    }
+
+    fn await_turn<'a>(&self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        let me = std::thread::current().id();
+        sync::wait_until(&self.turn_passed, state, std::time::Duration::MAX, |state| {
+            state.running.is_none_or(|running| running == me)
+        })
+    }
+}
+
+impl State {
+    pub fn kill(&mut self, process: usize) {
+        self.killed.insert(process);
+        self.locks.retain(|lock| lock.process != process);
+    }
+
+    fn failure(&mut self, process: usize, call: Call) -> Option<io::Error> {
+        let (at, fault) = self.fault?;
+        let fails = match fault {
+            Fault::Kill if at == self.calls => {
+                self.kill(process);
+                true
+            }
+            Fault::Kill => false,
+            Fault::FailOnce => at == self.calls && call != Call::Store,
+            Fault::FailForGood => {
+                self.failing.extend((at == self.calls).then_some(process));
+                self.failing.contains(&process) && call != Call::Store
+            }
+            Fault::DiskFull => (at..at + FULL_FOR_CALLS).contains(&self.calls) && call == Call::Grow,
+        };
+        let kind = if fault == Fault::DiskFull { ErrorKind::StorageFull } else { ErrorKind::Other };
+        fails.then(|| io::Error::new(kind, format!("simulated {fault:?} at call {}", self.calls)))
+    }
+}
