@@ -29,22 +29,42 @@ mod store;
 mod sync;
 mod text;
 
+#[cfg(feature = "testing")]
+pub mod testing;
+
 pub use admin::export::ExportFormat;
 pub use admin::import::{ImportEvent, ImportOptions, ImportedChat};
+pub use admin::kinds::AnyKind;
+pub use admin::stats::{ChatStats, KindStats, Stats};
 pub use backend::Finding;
 pub use backend::file::{Access, Durability};
 pub use error::{Damage, Error, Result};
 pub use jiff::Timestamp;
-pub use model::{
-    Amendment, Appended, Attachment, Content, Conversation, ConversationKind, ConversationStatus, ForkPoint,
-    Message, MessageId, NewMessage, NewSession, Parent, Role, Session, SessionHeader, SessionId,
-    SessionStatus, ToolCall, ToolResult,
-};
+pub use model::*;
 pub use options::Options;
+pub use repo::catalog::agents::Agents;
+pub use repo::catalog::items::{InCollection, Items, Value};
+pub use repo::catalog::keyring::Keyring;
+pub use repo::catalog::llm_configs::LlmConfigs;
+pub use repo::catalog::names::Named;
+pub use repo::catalog::own_logs::OwnLog;
+pub use repo::catalog::starter::{Seeded, Starter};
+pub use repo::catalog::uploads::Uploads;
+pub use repo::catalog::workflows::{WorkflowRuns, Workflows};
+pub use repo::catalog::workspace::{Workspace, WorkspaceFile, WorkspaceScope};
+pub use repo::chats::attachments::NewAttachment;
+pub use repo::chats::conversations::Conversations;
+pub use repo::chats::drafts::DraftPort;
+pub use repo::chats::messages::Messages;
+pub use repo::chats::parts::{Part, Todos, WorkingMemoryPort};
+pub use repo::chats::sessions::{SessionTree, Sessions};
+pub use repo::chats::stream::{Follower, MessageStream};
+pub use repo::chats::subscription::{ChangeKind, ChangeStream, SessionChange, Subscription};
+pub use repo::chats::summaries::Summaries;
+pub use repo::chats::traces::Traces;
 pub use repo::{
-    Batch, ChangeKind, ChangeStream, Conversations, Document, Documents, Follower, Layout, Lockable,
-    MessageStream, Messages, Page, PageToken, Pending, Query, Reads, Repo, Revision, Scope, SessionChange,
-    SessionTree, Sessions, Subscription, Transaction, Writes,
+    Batch, Document, Documents, Layout, List, Lockable, Page, PageToken, Pending, Query, Reads, Repo,
+    Revision, Scope, Transaction, Writes,
 };
 pub use store::Store;
 pub use text::{Json, Object, decoded};

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::backend::Backend;
 use crate::backend::file::{Access, Config, Durability, FileBackend};
 use crate::backend::memory::MemoryBackend;
+use crate::backend::{Backend, name_for};
 use crate::error::{Error, Result};
+use crate::repo::catalog::keyring::Keyring;
+use crate::repo::catalog::starter::Starter;
 use crate::repo::{Layout, Repo, Settings};
 use crate::store::Store;
 
@@ -27,6 +29,7 @@ pub struct Options {
     namespace: Option<String>,
     config: Config,
     settings: Settings,
+    starter: Option<Starter>,
 }
 
 impl Options {
@@ -71,8 +74,33 @@ impl Options {
         self
     }
 
+    /// Takes random bytes from `fill`. They are the nonces of encrypted credentials, so this is for tests alone.
+    pub fn randomness(mut self, fill: impl Fn(&mut [u8]) + Send + Sync + 'static) -> Self {
+        self.settings.randomness = Some(Arc::new(fill));
+        self
+    }
+
+    /// Encrypts credentials with these keys, and not with those in `SHEAF_SECRET_KEY`.
+    pub fn keyring(mut self, keyring: Keyring) -> Self {
+        self.settings.keyring = Some(keyring);
+        self
+    }
+
+    /// How many of its newest trace bodies each conversation keeps; by default 50. With 0 it keeps all.
+    pub fn trace_bodies(mut self, count: usize) -> Self {
+        self.settings.trace_bodies = count;
+        self
+    }
+
+    /// [Seeds](Store::seed) the store when it is opened.
+    pub fn seed(self, starter: Starter) -> Self {
+        Self { starter: Some(starter), ..self }
+    }
+
     /// Opens the store at `location`: a directory, or `memory:` for one that lasts as long as its handles.
     pub fn open(self, location: impl AsRef<Path>) -> Result<Store> {
+        // Before the store is made, so that a bad name makes nothing.
+        self.namespace.as_deref().map(name_for).transpose()?;
         let (location, layout) = (location.as_ref(), Arc::new(Layout));
         let backend: Arc<dyn Backend> = match location.to_str() {
             Some("memory:") => Arc::new(MemoryBackend::new(layout, self.config.lock_timeout)),
@@ -89,6 +117,9 @@ impl Options {
 
     /// Opens a store on a backend of your own, which was given [`Layout`] as its schema.
     pub fn open_backend(self, backend: Arc<dyn Backend>) -> Result<Store> {
-        Repo::new(backend, self.settings, self.namespace.as_deref().unwrap_or("default")).map(Store::new)
+        let store =
+            Store::new(Repo::new(backend, self.settings, self.namespace.as_deref().unwrap_or("default"))?);
+        self.starter.map(|starter| store.seed(&starter)).transpose()?;
+        Ok(store)
     }
 }

@@ -6,11 +6,15 @@ use std::path::Path;
 use crate::admin::check;
 use crate::admin::export::{self, ExportFormat};
 use crate::admin::import::{self, ImportEvent, ImportOptions};
+use crate::admin::kinds::AnyKind;
+use crate::admin::stats::{self, Stats};
 use crate::backend::{Backend, Finding, Mend};
 use crate::error::{Damage, Result};
 use crate::model::SessionId;
 use crate::options::Options;
-use crate::repo::{Batch, Lockable, Repo, Subscription, Transaction, ports};
+use crate::repo::catalog::starter::{self, Seeded, Starter};
+use crate::repo::chats::subscription::Subscription;
+use crate::repo::{Batch, Lockable, Repo, Transaction, ports};
 
 /// A handle on one namespace of a store. Clones share it, across threads too; other processes open their own.
 /// When the last clone is dropped, the store is checkpointed and complete without `.sheaf/`.
@@ -44,7 +48,28 @@ impl Store {
         Repo::new(self.repo.backend().clone(), self.repo.settings().clone(), namespace).map(Self::new)
     }
 
+    /// A handle on each namespace that holds anything, with the name of its folder.
+    pub fn namespaces(&self) -> Result<Vec<(String, Self)>> {
+        Ok(self.repo.namespaces()?.into_iter().map(|(name, repo)| (name, Self::new(repo))).collect())
+    }
+
     ports!(Repo, &);
+
+    /// The documents of the kind with this name, such as `agent`, as JSON. [`AnyKind`] lists the names.
+    pub fn kind(&self, name: &str) -> Result<AnyKind<'_>> {
+        AnyKind::new(&self.repo, name)
+    }
+
+    /// Adds starter data in one commit, and says what became of each document. What is present is skipped, and
+    /// what was seeded once and then deleted stays deleted.
+    pub fn seed(&self, starter: &Starter) -> Result<Vec<Seeded>> {
+        starter::seed(&self.repo, starter)
+    }
+
+    /// Counts, bytes and tokens, by kind and by chat. It reads every chat.
+    pub fn stats(&self) -> Result<Stats> {
+        stats::stats(&self.repo)
+    }
 
     /// Starts collecting writes for one commit.
     pub fn batch(&self) -> Batch {
@@ -138,7 +163,7 @@ impl Store {
         &**self.repo.backend()
     }
 
-    fn scope(&self) -> &Repo {
+    pub(crate) fn scope(&self) -> &Repo {
         &self.repo
     }
 }

@@ -5,14 +5,15 @@ use std::io;
 use crate::backend::{Collection, Finding, Folder, Mend, Order, View, is_folder_name};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Conversation, ConversationKind, Session};
-use crate::repo::line::StoredLine;
-use crate::repo::stream::objects;
-use crate::repo::{Locks, Reads, Repo, Writes, chat, documents};
+use crate::repo::chats::files;
+use crate::repo::chats::line::StoredLine;
+use crate::repo::logs::objects;
+use crate::repo::{Documents, Locks, Reads, Repo, Writes, documents};
 
 pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
     let mut findings = repo.backend().check(mend)?;
     for collection in repo.backend().collections()? {
-        let Some((namespace, chat::COLLECTION)) = collection.path().split_once('/') else { continue };
+        let Some((namespace, files::COLLECTION)) = collection.path().split_once('/') else { continue };
         let repo = Repo::in_folder(repo.backend().clone(), repo.settings().clone(), namespace.into());
         for name in
             repo.read(&[], |view| view.folders(&collection))?.iter().filter(|name| is_folder_name(name))
@@ -42,7 +43,7 @@ fn check_chat(
     );
     if repo.read(only, |view| lost_session(view, folder))?.is_some() {
         let (path, repair) =
-            (folder.join(chat::SESSION), "write a new one, so that the chat is listed as healthy");
+            (folder.join(files::SESSION), "write a new one, so that the chat is listed as healthy");
         // Repair may have just set it aside, and that is reported.
         if findings.iter().all(|finding| finding.damage.path != path) {
             findings.push(Finding::new(Damage::new(path, None, "the file is missing"), Some(repair)));
@@ -61,15 +62,15 @@ fn check_chat(
     let Some(parent) = &session.parent else { return Ok(()) };
     let parent_folder = repo.chat(&parent.session).unwrap_or_else(|_| chats.folder("-"));
     if parent_folder == *folder
-        || !repo.read(std::slice::from_ref(&parent_folder), |view| chat::exists(view, &parent_folder))?
+        || !repo.read(std::slice::from_ref(&parent_folder), |view| files::exists(view, &parent_folder))?
     {
         let problem = format!("its parent {:?} is gone, so no sidebar shows it", parent.session);
         findings.push(Finding::new(
-            Damage::new(folder.join(chat::SESSION), None, problem),
+            Damage::new(folder.join(files::SESSION), None, problem),
             Some("make it a top-level session"),
         ));
         if mend == Mend::Repair {
-            crate::repo::Sessions::new(repo).update(&session.id, |session| session.parent = None)?;
+            Documents::<Session>::new(repo).update(&session.id, |session| session.parent = None)?;
         }
     }
     Ok(())
@@ -77,7 +78,7 @@ fn check_chat(
 
 /// A session to stand in for one that the folder should have and has not.
 fn lost_session(view: &dyn View, folder: &Folder) -> Result<Option<Session>> {
-    if view.size(folder, chat::SESSION)?.is_some() || !chat::exists(view, folder)? {
+    if view.size(folder, files::SESSION)?.is_some() || !files::exists(view, folder)? {
         return Ok(None);
     }
     let unknown =
@@ -87,8 +88,9 @@ fn lost_session(view: &dyn View, folder: &Folder) -> Result<Option<Session>> {
 }
 
 fn check_blobs(view: &dyn View, folder: &Folder) -> Result<Vec<Damage>> {
-    let (mut damage, stored) = (Vec::new(), view.entries(folder, chat::BLOBS)?);
-    for line in objects::<StoredLine>(view, folder, chat::MESSAGES, 1..=u64::MAX, Order::Ascending)?.flatten()
+    let (mut damage, stored) = (Vec::new(), view.entries(folder, files::BLOBS)?);
+    for line in
+        objects::<StoredLine>(view, folder, files::MESSAGES, 1..=u64::MAX, Order::Ascending)?.flatten()
     {
         let missing =
             line.blobs().filter(|blob| stored.binary_search_by(|entry| entry.name.cmp(blob)).is_err());

@@ -4,7 +4,10 @@ use std::io::{self, Write};
 
 use crate::error::{Damage, Error, Result};
 use crate::model::{Content, Message, SessionId};
-use crate::repo::{Conversations, Messages, Repo, Sessions};
+use crate::repo::Repo;
+use crate::repo::chats::conversations::Conversations;
+use crate::repo::chats::messages::Messages;
+use crate::repo::chats::sessions::Sessions;
 use crate::text::{Json, Object};
 
 /// The form in which a chat is exported.
@@ -20,7 +23,7 @@ pub enum ExportFormat {
 
 /// Returns the damage that was passed over.
 pub fn export(repo: &Repo, id: SessionId, format: ExportFormat, out: &mut dyn Write) -> Result<Vec<Damage>> {
-    let messages = Messages::new(repo, id.clone()).stream(..)?;
+    let messages = Messages::messages(repo, id.clone()).stream(..)?;
     let mut output = Output { out, damage: Vec::new() };
     match format {
         ExportFormat::OpenAi => {

@@ -10,12 +10,13 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::error::{Damage, Error, Result};
 use crate::limits;
 use crate::model::{Content, Conversation, NewMessage, Role, Session, SessionId, excerpt, role_of};
-use crate::repo::messages::{self, Tip};
+use crate::repo::chats::headers::TITLE_CHARS;
+use crate::repo::chats::messages::{self, Tip};
+use crate::repo::chats::{files, sessions};
 use crate::repo::tx::Tx;
-use crate::repo::{Locks, Repo, Writes, chat, documents, sessions};
+use crate::repo::{Locks, Repo, Writes, documents};
 use crate::text::{self, Frame, FrameKind, Frames, Json, Object};
 
-const TITLE_CHARS: usize = 60;
 /// A commit takes chats until it has this many, or this many bytes.
 const COMMIT_CHATS: usize = 64;
 const COMMIT_BYTES: usize = 2 << 20;
@@ -235,7 +236,7 @@ impl Chat {
         let outcome = ImportedChat {
             id: id.clone(),
             messages: self.messages.len(),
-            duplicate: chat::exists(tx, &folder)?,
+            duplicate: files::exists(tx, &folder)?,
         };
         if !outcome.duplicate {
             let session = Session { created_at, ..self.session };

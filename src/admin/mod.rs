@@ -1,5 +1,9 @@
 //! Work on a whole store: checking, importing and exporting.
 
 pub mod check;
+#[cfg(feature = "testing")]
+pub mod copy;
 pub mod export;
 pub mod import;
+pub mod kinds;
+pub mod stats;

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 
+use borsh::{BorshDeserialize, BorshSerialize};
+
 use super::{Folder, Lines};
 use crate::error::{Error, Result};
 
@@ -16,8 +18,8 @@ pub struct Change {
     pub remove: bool,
     /// Makes the folder if it is absent. Without this, writing to an absent folder is an error.
     pub create: bool,
-    /// Leaves no copy anywhere of what this change removes or replaces.
-    pub erase: bool,
+    /// Which copies go too. A removed folder leaves none.
+    pub erase: Erasure,
     /// What happens to each entry.
     pub ops: BTreeMap<String, Op>,
 }
@@ -25,12 +27,24 @@ pub struct Change {
 impl Change {
     /// A change that does nothing yet.
     pub fn new(folder: Folder) -> Self {
-        Self { folder, remove: false, create: false, erase: false, ops: BTreeMap::new() }
+        Self { folder, remove: false, create: false, erase: Erasure::Nothing, ops: BTreeMap::new() }
     }
 
     pub(crate) fn absent_folder(&self) -> Error {
         Error::not_found("folder", self.folder.path())
     }
+}
+
+/// What a change leaves no copy of, in any journal, cache or place for damaged bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub enum Erasure {
+    /// Copies may stay for a while.
+    #[default]
+    Nothing,
+    /// The earlier content of the entries that it replaces or removes.
+    Entries,
+    /// Any earlier content of the folder.
+    Folder,
 }
 
 /// What happens to one entry.

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub use address::{Collection, Folder, name_for};
 pub(crate) use address::{check_entry, is_folder_name, is_plain};
-pub use change::{Change, Op, Staged, StagedBytes};
+pub use change::{Change, Erasure, Op, Staged, StagedBytes};
 pub use feed::{Changes, Cursor};
 pub use header::{Group, Header, Indexer, Position, Row, Scan};
 use jiff::Timestamp;

@@ -17,6 +17,11 @@ macro_rules! id {
                 self.assigned().unwrap_or_default()
             }
 
+            /// Whether the store has yet to give it a value.
+            pub fn is_unassigned(&self) -> bool {
+                self.0.is_none()
+            }
+
             pub(crate) fn assigned(&self) -> Option<&str> {
                 self.0.as_deref()
             }

@@ -200,3 +200,17 @@ impl Amendment {
         }
     }
 }
+
+/// A reply that is still being streamed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Draft {
+    /// The id that its message will have.
+    pub id: MessageId,
+    /// When its first chunk came.
+    pub started_at: Timestamp,
+    /// How many chunks have come.
+    pub chunks: u64,
+    /// The chunks, joined.
+    pub text: String,
+}

@@ -3,13 +3,30 @@
 #[macro_use]
 mod macros;
 
+mod agent;
 mod body;
+mod context;
 mod conversation;
+mod item;
+mod llm_config;
 mod message;
 mod session;
+mod trace;
+mod upload;
+mod workflow;
 
+pub use agent::{Agent, AgentId, AgentStatus};
 pub use body::{Content, ToolCall, ToolResult};
 pub(crate) use body::{excerpt, role_of};
+pub use context::{
+    Budget, Context, PendingCall, SeqRanges, Summary, Todo, TodoList, TodoStatus, WorkingMemory,
+};
 pub use conversation::{Conversation, ConversationKind, ConversationStatus};
-pub use message::{Amendment, Appended, Attachment, Message, MessageId, NewMessage, Role};
+pub use item::{Item, ItemId, LogEntry, LogInfo};
+pub(crate) use llm_config::SecretForm;
+pub use llm_config::{LlmConfig, LlmConfigId, Provider, Revealed, Secret};
+pub use message::{Amendment, Appended, Attachment, Draft, Message, MessageId, NewMessage, Role};
 pub use session::{ForkPoint, NewSession, Parent, Session, SessionHeader, SessionId, SessionStatus};
+pub use trace::{Tokens, Trace, TraceBody, TraceHeader, TraceId};
+pub use upload::{Upload, UploadId};
+pub use workflow::{Workflow, WorkflowId, WorkflowRun, WorkflowRunId, WorkflowRunStatus};

@@ -1,20 +1,33 @@
 //! What every port works with: a backend, a namespace, and the sources of time and ids.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::chat;
+use super::catalog::keyring::Keyring;
+use super::chats::files;
 use crate::backend::{Backend, Collection, Folder, name_for};
 use crate::error::Result;
 use crate::model::SessionId;
 
-/// Replaces what makes two runs differ.
-#[derive(Clone, Default)]
+type FillWithRandom = dyn Fn(&mut [u8]) + Send + Sync;
+
+#[derive(Clone)]
 pub struct Settings {
+    // These three replace what makes two runs differ.
     pub clock: Option<Arc<dyn Fn() -> Timestamp + Send + Sync>>,
     pub ids: Option<Arc<dyn Fn() -> String + Send + Sync>>,
+    pub randomness: Option<Arc<FillWithRandom>>,
+    pub keyring: Option<Keyring>,
+    pub trace_bodies: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { clock: None, ids: None, randomness: None, keyring: None, trace_bodies: 50 }
+    }
 }
 
 /// The scope of the ports that a [`Store`](crate::Store) hands out: each write is a commit of its own.
@@ -35,7 +48,7 @@ impl Repo {
     }
 
     pub(crate) fn in_folder(backend: Arc<dyn Backend>, settings: Settings, namespace: String) -> Self {
-        let chats = Collection::new(&format!("{namespace}/{}", chat::COLLECTION));
+        let chats = Collection::new(&format!("{namespace}/{}", files::COLLECTION));
         Self(Arc::new(Inner { backend, settings, namespace, chats }))
     }
 
@@ -47,8 +60,26 @@ impl Repo {
         &self.0.settings
     }
 
+    /// The collections in this namespace whose path below it begins with `prefix`, each with the rest of its path.
+    pub(crate) fn collections(&self, prefix: &str) -> Result<Vec<(String, Collection)>> {
+        let start = format!("{}/{prefix}", self.0.namespace);
+        let below =
+            |collection: Collection| Some((collection.path().strip_prefix(&start)?.into(), collection));
+        Ok(self.backend().collections()?.into_iter().filter_map(below).collect())
+    }
+
+    /// A handle on each namespace that holds anything, with the name of its folder.
+    pub(crate) fn namespaces(&self) -> Result<Vec<(String, Self)>> {
+        let first_part = |collection: &Collection| collection.path().split('/').next().map(String::from);
+        let names: BTreeSet<_> = self.backend().collections()?.iter().filter_map(first_part).collect();
+        let open = |name: String| {
+            (name.clone(), Self::in_folder(self.backend().clone(), self.settings().clone(), name))
+        };
+        Ok(names.into_iter().map(open).collect())
+    }
+
     pub(crate) fn collection(&self, kind: &str) -> Collection {
-        if kind == chat::COLLECTION {
+        if kind == files::COLLECTION {
             self.0.chats.clone()
         } else {
             Collection::new(&format!("{}/{kind}", self.0.namespace))
@@ -57,6 +88,20 @@ impl Repo {
 
     pub(crate) fn chat(&self, id: &SessionId) -> Result<Folder> {
         Ok(self.0.chats.folder(&name_for(id.as_str())?))
+    }
+
+    /// The environment is read at each use, so that a bad key in it fails nothing else.
+    pub(crate) fn keyring(&self) -> Result<Keyring> {
+        self.settings().keyring.clone().map_or_else(Keyring::from_environment, Ok)
+    }
+
+    pub(crate) fn random<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        match &self.settings().randomness {
+            Some(fill) => fill(&mut bytes),
+            None => getrandom::fill(&mut bytes).expect("the operating system has no source of randomness"),
+        }
+        bytes
     }
 
     pub(crate) fn new_id(&self) -> String {

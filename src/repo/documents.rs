@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::slot::{self, Revision, Stored};
 use super::tx::Tx;
 use super::{Locks, Query, Reads, Repo, Scope, Writes};
-use crate::backend::{Collection, Folder, Group, View, is_plain, name_for};
+use crate::backend::{Collection, Folder, Group, Header, View, is_plain, name_for};
 use crate::error::{Error, Result};
 
 /// A kind of document that a [`Documents`] port holds.
@@ -23,6 +23,10 @@ pub trait Document: Serialize + DeserializeOwned + Clone + Send + 'static {
     const COLLECTION: &'static str;
     #[doc(hidden)]
     const FILE: &'static str;
+
+    /// If not, it lies in the folder of something else, which it neither creates nor deletes.
+    #[doc(hidden)]
+    const OWNS_FOLDER: bool = true;
 
     #[doc(hidden)]
     fn id(&self) -> Option<&str>;
@@ -42,6 +46,16 @@ pub trait Document: Serialize + DeserializeOwned + Clone + Send + 'static {
     fn admit(&mut self, _old: Option<&Self>, _: &mut Tx, _: &Folder) -> Result<()> {
         Ok(())
     }
+
+    /// Whether a stored document still holds. One that does not counts as absent.
+    #[doc(hidden)]
+    fn is_served(&self, _: &dyn View, _: &Folder) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Adds what its listings go by to its header.
+    #[doc(hidden)]
+    fn index(&self, _: &mut Header) {}
 
     /// Finds the folders that are deleted along with a document's.
     #[doc(hidden)]
@@ -84,26 +98,56 @@ macro_rules! document {
         }
     };
 }
-pub(super) use document;
+pub(crate) use document;
+
+/// Declares how a kind's port is made, and that a transaction can lock its ids.
+macro_rules! port {
+    ($name:ident, $document:ty $(, $id:ty)?) => {
+        impl<'a, S: $crate::repo::Scope> $crate::repo::Documents<'a, $document, S> {
+            pub(crate) fn $name(scope: &'a S) -> Self {
+                Self::new(scope)
+            }
+        }
+
+        $(impl $crate::repo::Lockable for $id {
+            fn locks(&self, repo: &$crate::repo::Repo) -> $crate::Result<$crate::repo::Locks> {
+                $crate::repo::documents::locks_of::<$document>(repo, self.as_str())
+            }
+        })?
+    };
+}
+pub(crate) use port;
 
 /// The documents of one kind. `S` is where the operations run: in a store, a batch or a transaction.
 pub struct Documents<'a, T, S = Repo> {
-    pub(super) scope: &'a S,
-    pub(super) collection: Collection,
+    pub(crate) scope: &'a S,
+    /// An error if the application gave it an invalid name.
+    pub(crate) collection: Result<Collection>,
     kind: PhantomData<fn() -> T>,
 }
 
 impl<'a, T: Document, S: Scope> Documents<'a, T, S> {
     pub(crate) fn new(scope: &'a S) -> Self {
-        Self::within(scope, scope.repo().collection(T::COLLECTION))
+        Self::within(scope, Ok(scope.repo().collection(T::COLLECTION)))
     }
 
-    pub(super) fn within(scope: &'a S, collection: Collection) -> Self {
+    pub(crate) fn within(scope: &'a S, collection: Result<Collection>) -> Self {
         Self { scope, collection, kind: PhantomData }
     }
 
-    pub(super) fn folder(&self, id: &str) -> Result<Folder> {
-        Ok(self.collection.folder(&name_for(id)?))
+    pub(crate) fn folder(&self, id: &str) -> Result<Folder> {
+        Ok(self.collection.clone()?.folder(&name_for(id)?))
+    }
+
+    /// Gives a document a new id unless it has one, and returns its id.
+    pub(crate) fn assign_id(&self, document: &mut T) -> String {
+        let id = document.id().map_or_else(|| self.scope.repo().new_id(), Into::into);
+        document.set_id(id.clone().into());
+        id
+    }
+
+    fn guards(&self, new: Option<&T>) -> Result<Locks> {
+        T::guards(new, self.collection.as_ref().map_err(Clone::clone)?)
     }
 }
 
@@ -121,7 +165,11 @@ impl<'a, T: Document, S: Reads> Documents<'a, T, S> {
     /// Lists the documents. Sessions (the top-level ones) and conversations come pinned first and then by
     /// latest activity; all other kinds by id.
     pub fn list(&self) -> Query<'a, T, S> {
-        Query::new(self.scope, self.collection.clone(), T::listed_by_default(), |scope, collection, row| {
+        self.list_group(T::listed_by_default())
+    }
+
+    pub(crate) fn list_group(&self, groups: Vec<Group>) -> Query<'a, T, S> {
+        Query::new(self.scope, self.collection.clone(), groups, |scope, collection, row| {
             let folder = collection.folder(&row.name);
             scope.read(std::slice::from_ref(&folder), |view| read(view, &folder))
         })
@@ -129,8 +177,7 @@ impl<'a, T: Document, S: Reads> Documents<'a, T, S> {
 
     fn load(&self, id: T::Id) -> Result<Option<(T, Stored<T>)>> {
         let folder = self.folder(id.as_ref())?;
-        let stored =
-            self.scope.read(std::slice::from_ref(&folder), |view| slot::load::<T>(view, &folder, T::FILE))?;
+        let stored = self.scope.read(std::slice::from_ref(&folder), |view| load::<T>(view, &folder))?;
         Ok(stored.map(|stored| (with_id(stored.value.clone(), id), stored)))
     }
 }
@@ -176,14 +223,8 @@ impl<'f, T: Document, S: Writes<'f>> Documents<'_, T, S> {
         change: impl FnOnce(&mut T) -> Result<()> + Send + 'f,
     ) -> S::Out<T> {
         let id = id.into().as_ref().to_owned();
-        self.write_to(&id.clone(), T::guards(None, &self.collection), move |tx, folder| {
-            let old = slot::load::<T>(tx, folder, T::FILE)?.ok_or_else(|| Error::not_found(T::KIND, &id))?;
-            let mut document = with_id(old.value.clone(), id.clone().into());
-            change(&mut document)?;
-            if document.id() != Some(&id) {
-                return Err(Error::Invalid(format!("an update cannot change the id of {} {id:?}", T::KIND)));
-            }
-            write(tx, folder, Some(&old), document)
+        self.write_to(&id.clone(), self.guards(None), move |tx, folder| {
+            update(tx, folder, &id, |document, _| change(document))
         })
     }
 
@@ -193,6 +234,9 @@ impl<'f, T: Document, S: Writes<'f>> Documents<'_, T, S> {
         let id = id.into();
         let dependents = self.folder(id.as_ref()).map(|folder| dependents_of::<T>(&folder));
         self.write_to(id.as_ref(), dependents, |tx, folder| {
+            if !T::OWNS_FOLDER {
+                return tx.delete(folder, T::FILE);
+            }
             if !T::exists(tx, folder)? {
                 return Ok(false);
             }
@@ -208,10 +252,9 @@ impl<'f, T: Document, S: Writes<'f>> Documents<'_, T, S> {
         mut document: T,
         decide: impl FnOnce(&T, Option<&Stored<T>>, &Folder) -> Result<Keep> + Send + 'f,
     ) -> S::Out<T> {
-        let id = document.id().map_or_else(|| self.scope.repo().new_id(), Into::into);
-        document.set_id(id.clone().into());
-        self.write_to(&id.clone(), T::guards(Some(&document), &self.collection), move |tx, folder| {
-            let old = slot::load::<T>(tx, folder, T::FILE)?;
+        let id = self.assign_id(&mut document);
+        self.write_to(&id.clone(), self.guards(Some(&document)), move |tx, folder| {
+            let old = load::<T>(tx, folder)?;
             match (decide(&document, old.as_ref(), folder)?, old) {
                 (Keep::Old, Some(old)) => Ok(with_id(old.value, id.into())),
                 (_, old) => write(tx, folder, old.as_ref(), document),
@@ -220,7 +263,7 @@ impl<'f, T: Document, S: Writes<'f>> Documents<'_, T, S> {
     }
 
     /// Runs `op` on the folder of `id`, with that and `guards` locked.
-    pub(super) fn write_to<R: Send + 'static>(
+    pub(crate) fn write_to<R: Send + 'static>(
         &self,
         id: &str,
         guards: Result<Locks>,
@@ -249,9 +292,36 @@ pub fn dependents_of<T: Document>(folder: &Folder) -> Locks {
     Locks { folders: Vec::new(), discover: discover.into_iter().collect() }
 }
 
+pub fn locks_of<T: Document>(repo: &Repo, id: &str) -> Result<Locks> {
+    let collection = repo.collection(T::COLLECTION);
+    Ok(Locks::of(collection.folder(&name_for(id)?)).and(T::guards(None, &collection)?))
+}
+
+pub fn load<T: Document>(view: &dyn View, folder: &Folder) -> Result<Option<Stored<T>>> {
+    match slot::load::<T>(view, folder, T::FILE)? {
+        Some(stored) if stored.value.is_served(view, folder)? => Ok(Some(stored)),
+        _ => Ok(None),
+    }
+}
+
+pub fn update<T: Document>(
+    tx: &mut Tx,
+    folder: &Folder,
+    id: &str,
+    change: impl FnOnce(&mut T, &Tx) -> Result<()>,
+) -> Result<T> {
+    let old = load::<T>(tx, folder)?.ok_or_else(|| Error::not_found(T::KIND, id))?;
+    let mut document = with_id(old.value.clone(), id.to_owned().into());
+    change(&mut document, tx)?;
+    if document.id() != Some(id) {
+        return Err(Error::Invalid(format!("an update cannot change the id of {} {id:?}", T::KIND)));
+    }
+    write(tx, folder, Some(&old), document)
+}
+
 /// The document in a folder whose id is not known yet.
 pub fn read<T: Document>(view: &dyn View, folder: &Folder) -> Result<Option<T>> {
-    Ok(slot::load::<T>(view, folder, T::FILE)?.map(|Stored { value, .. }| {
+    Ok(load::<T>(view, folder)?.map(|Stored { value, .. }| {
         let id = id_in(folder, value.id());
         with_id(value, id.into())
     }))
@@ -275,7 +345,7 @@ pub fn write<T: Document>(
     }
     document.admit(old.map(|old| &old.value), tx, folder)?;
     slot::store(tx, folder, T::FILE, old, &document)?;
-    if old.is_none() {
+    if old.is_none() && T::OWNS_FOLDER {
         tx.create_folder(folder)?;
     }
     Ok(document)

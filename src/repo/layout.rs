@@ -2,11 +2,17 @@
 
 use serde::de::DeserializeOwned;
 
-use super::amendments::Entry;
-use super::line::StoredLine;
-use super::{chat, headers, slot};
+use super::catalog::starter::SeedLedger;
+use super::catalog::{own_logs, uploads, workspace};
+use super::chats::amendments::Entry;
+use super::chats::drafts::Chunk;
+use super::chats::line::StoredLine;
+use super::chats::{files, headers};
+use super::indexing::indexer;
+use super::{Document, slot};
 use crate::backend::{Collection, EntryKind, Indexer, Schema};
-use crate::model::{Conversation, Session};
+use crate::model::*;
+use crate::text::Json;
 
 /// The layout of a Sheaf store. A backend is opened with it.
 #[derive(Debug, Clone, Copy, Default)]
@@ -22,17 +28,52 @@ struct Kind {
     entries: &'static [(&'static str, EntryKind, Validate)],
 }
 
-const KINDS: &[Kind] = &[Kind {
-    collection: chat::COLLECTION,
-    indexer: Some(headers::CHATS),
-    entries: &[
-        (chat::SESSION, EntryKind::Document, is::<Session>),
-        (chat::CONVERSATION, EntryKind::Document, is::<Conversation>),
-        (chat::MESSAGES, EntryKind::Log, |json| StoredLine::from_json(json).map(drop)),
-        (chat::AMENDMENTS, EntryKind::Log, is::<Entry>),
-        ("blobs/*", EntryKind::Blob, anything),
-    ],
-}];
+const fn document<T: Document>() -> (&'static str, EntryKind, Validate) {
+    (T::FILE, EntryKind::Document, is::<T>)
+}
+
+/// A collection whose folders each hold a `T`, and the entries given.
+macro_rules! kind {
+    ($document:ty $(, $entry:expr)*) => {
+        Kind {
+            collection: <$document>::COLLECTION,
+            indexer: Some(indexer::<$document>()),
+            entries: &[document::<$document>() $(, $entry)*],
+        }
+    };
+}
+
+const WORKSPACE: (&str, EntryKind, Validate) = ("workspace/*", EntryKind::Blob, anything);
+
+const KINDS: &[Kind] = &[
+    Kind {
+        collection: files::COLLECTION,
+        indexer: Some(headers::CHATS),
+        entries: &[
+            (files::MESSAGES, EntryKind::Log, |json| StoredLine::from_json(json).map(drop)),
+            document::<Session>(),
+            document::<Conversation>(),
+            document::<WorkingMemory>(),
+            document::<TodoList>(),
+            (files::AMENDMENTS, EntryKind::Log, is::<Entry>),
+            (files::TRACES, EntryKind::Log, is::<TraceHeader>),
+            ("traces/*.json", EntryKind::Document, is::<TraceBody>),
+            ("summaries/*.json", EntryKind::Document, is::<Summary>),
+            ("drafts/*.jsonl", EntryKind::Log, is::<Chunk>),
+            ("blobs/*", EntryKind::Blob, anything),
+            WORKSPACE,
+        ],
+    },
+    kind!(Agent),
+    kind!(LlmConfig),
+    kind!(Upload, (uploads::CONTENT, EntryKind::Blob, anything)),
+    kind!(Workflow),
+    kind!(WorkflowRun),
+    kind!(Item<Json>),
+    kind!(LogInfo, (own_logs::ENTRIES, EntryKind::Log, is::<LogEntry<Json>>)),
+    kind!(SeedLedger),
+    Kind { collection: workspace::COLLECTION, indexer: None, entries: &[WORKSPACE] },
+];
 
 fn is<T: DeserializeOwned>(json: &[u8]) -> Result<(), serde_json::Error> {
     slot::parse::<T>(json).map(drop)

@@ -37,6 +37,24 @@ impl<T> Page<T> {
         Ok(())
     }
 
+    /// The items, or the first damage as an error.
+    pub fn whole(self) -> Result<Vec<T>> {
+        self.damage.into_iter().next().map_or(Ok(self.items), |damage| Err(damage.into()))
+    }
+
+    pub(crate) fn reversed(mut self) -> Self {
+        self.items.reverse();
+        self
+    }
+
+    pub(crate) fn try_map<U>(self, convert: impl FnMut(T) -> Result<U>) -> Result<Page<U>> {
+        Ok(Page {
+            items: self.items.into_iter().map(convert).collect::<Result<_>>()?,
+            next: self.next,
+            damage: self.damage,
+        })
+    }
+
     /// Takes up to `limit` items, and the damage on the way to them.
     pub(crate) fn gather(mut items: impl Iterator<Item = Result<T>>, limit: usize) -> Result<Self> {
         let mut page = Self::default();
@@ -79,6 +97,16 @@ impl<'a, T> IntoIterator for &'a Page<T> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PageToken(Position);
 
+impl PageToken {
+    pub(crate) fn at_rank(rank: Vec<u8>) -> Self {
+        Self(Position { rank, name: String::new() })
+    }
+
+    pub(crate) fn into_rank(self) -> Vec<u8> {
+        self.0.rank
+    }
+}
+
 impl fmt::Display for PageToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.rank.iter().try_for_each(|byte| write!(f, "{byte:02x}"))?;
@@ -107,14 +135,22 @@ type Load<T, S> = fn(&S, &Collection, &Row) -> Result<Option<T>>;
 pub struct Query<'a, T, S = Repo> {
     scope: &'a S,
     scan: Scan,
+    /// Why the collection has no valid name, if so.
+    refusal: Option<Error>,
     /// Only rows whose rank starts with this.
     prefix: Vec<u8>,
     load: Load<T, S>,
 }
 
 impl<'a, T, S: Reads> Query<'a, T, S> {
-    pub(super) fn new(scope: &'a S, collection: Collection, groups: Vec<Group>, load: Load<T, S>) -> Self {
-        Self { scope, scan: Scan::new(collection, groups), prefix: Vec::new(), load }
+    pub(crate) fn new(
+        scope: &'a S,
+        collection: Result<Collection>,
+        groups: Vec<Group>,
+        load: Load<T, S>,
+    ) -> Self {
+        let scan = Scan::new(collection.clone().unwrap_or_else(|_| Collection::new("")), groups);
+        Self { scope, scan, refusal: collection.err(), prefix: Vec::new(), load }
     }
 
     /// Fetches at most `limit` items. Without a limit, all come in one page.
@@ -138,6 +174,7 @@ impl<'a, T, S: Reads> Query<'a, T, S> {
 
     /// Runs the query.
     pub fn fetch(mut self) -> Result<Page<T>> {
+        self.refusal.take().map_or(Ok(()), Err)?;
         let limit = self.scan.limit;
         self.scan.limit = limit.saturating_add(1);
         if self.scan.after.rank < self.prefix {
@@ -162,12 +199,16 @@ impl<'a, T, S: Reads> Query<'a, T, S> {
         Ok(page)
     }
 
-    pub(super) fn within(mut self, group: Group) -> Self {
+    pub(crate) fn ranked_from(self, prefix: &[u8]) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    pub(crate) fn within(mut self, group: Group) -> Self {
         self.scan.groups.push(group);
         self
     }
 
-    pub(super) fn without(mut self, group: Group) -> Self {
+    pub(crate) fn without(mut self, group: Group) -> Self {
         self.scan.groups.retain(|other| *other != group);
         self
     }

@@ -11,8 +11,8 @@ use uuid::Uuid;
 
 use super::{Layout, Repo};
 use crate::backend::{
-    Change, Collection, Entry, Folder, Key, Line, Lines, LogReader, LogState, MAX_SEQ, MemoryLog, Op, Order,
-    Row, Scan, Schema, Seqs, Staged, Txn, View, check_entry,
+    Change, Collection, Entry, Erasure, Folder, Key, Line, Lines, LogReader, LogState, MAX_SEQ, MemoryLog,
+    Op, Order, Row, Scan, Schema, Seqs, Staged, Txn, View, check_entry,
 };
 use crate::error::{Error, Result};
 use crate::{limits, text};
@@ -88,9 +88,22 @@ impl<'a> Tx<'a> {
         self.change(folder).map(|change| *change = Change { remove: true, ..Change::new(folder.clone()) })
     }
 
-    /// Leaves no copy of what this commit removes from the folder.
-    pub(crate) fn erase(&mut self, folder: &Folder) -> Result<()> {
-        self.change(folder).map(|change| change.erase = true)
+    pub(crate) fn erase(&mut self, folder: &Folder, erasure: Erasure) -> Result<()> {
+        self.change(folder).map(|change| change.erase = change.erase.max(erasure))
+    }
+
+    /// Removes an entry and leaves no copy of it. Says whether it was there.
+    pub(crate) fn delete(&mut self, folder: &Folder, entry: &str) -> Result<bool> {
+        if self.size(folder, entry)?.is_none() {
+            return Ok(false);
+        }
+        self.remove(folder, entry)?;
+        self.erase(folder, Erasure::Entries).map(|()| true)
+    }
+
+    /// The folders as they were before this commit.
+    pub(crate) fn committed(&self) -> &dyn View {
+        &*self.txn
     }
 
     pub(crate) fn put(&mut self, folder: &Folder, entry: &str, bytes: Vec<u8>) -> Result<()> {

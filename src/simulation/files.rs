@@ -33,6 +33,7 @@ struct Node {
 struct Content {
     bytes: Vec<u8>,
     entries: BTreeMap<String, Inode>,
+    modified_ns: i64,
     changed_ns: i64,
 }
 
@@ -95,11 +96,11 @@ impl Files {
     }
 
     pub fn stat(&self, inode: Inode) -> Stat {
-        let Node { is_dir, live: Content { bytes, changed_ns, .. }, .. } = &self.nodes[inode];
+        let Node { is_dir, live: Content { bytes, modified_ns, changed_ns, .. }, .. } = &self.nodes[inode];
         let stamp = Stamp {
             inode: inode as u64,
             len: bytes.len() as u64,
-            modified_ns: *changed_ns,
+            modified_ns: *modified_ns,
             changed_ns: *changed_ns,
         };
         Stat { kind: if *is_dir { Kind::Dir } else { Kind::File }, stamp }
@@ -128,7 +129,7 @@ impl Files {
     }
 
     pub fn create(&mut self, path: &str, kind: Kind) -> io::Result<Inode> {
-        let content = Content { changed_ns: self.now_ns, ..Content::default() };
+        let content = Content { modified_ns: self.now_ns, changed_ns: self.now_ns, ..Content::default() };
         self.link(self.nodes.len(), path)?;
         let node = Node {
             is_dir: kind == Kind::Dir,
@@ -158,6 +159,9 @@ impl Files {
         };
         let step = Step::Name(names.iter().map(local).collect::<io::Result<_>>()?);
         self.take(directory, step);
+        for node in names.iter().filter_map(|(_, inode)| *inode) {
+            self.nodes.get_mut(node).into_iter().for_each(|node| node.live.changed_ns = self.now_ns);
+        }
         Ok(())
     }
 
@@ -187,7 +191,7 @@ impl Files {
     fn take(&mut self, inode: Inode, step: Step) {
         let node = &mut self.nodes[inode];
         node.live.take(&step, || 0);
-        node.live.changed_ns = self.now_ns;
+        (node.live.modified_ns, node.live.changed_ns) = (self.now_ns, self.now_ns);
         node.unflushed.push(step);
     }
 
@@ -196,7 +200,7 @@ impl Files {
         let Node { live, durable, unflushed, .. } = &mut self.nodes[inode];
         unflushed.drain(..).for_each(|step| durable.take(&step, || 0));
         durable.bytes.resize(live.bytes.len(), 0);
-        durable.changed_ns = live.changed_ns;
+        (durable.modified_ns, durable.changed_ns) = (live.modified_ns, live.changed_ns);
     }
 
     /// A failed flush takes the data for written, and the next one reports success.
@@ -243,7 +247,7 @@ impl Files {
             content.bytes.truncate(random.usize(durable.bytes.len()..content.bytes.len()));
         }
         if random.bool() {
-            content.changed_ns = live.changed_ns;
+            (content.modified_ns, content.changed_ns) = (live.modified_ns, live.changed_ns);
         }
         let inside: Vec<_> = content.entries.values().copied().collect();
         survivors.insert(

@@ -149,7 +149,7 @@ impl Machine {
             return Err(io::Error::other("the process was killed"));
         }
         state.calls += 1;
-        state.files.now_ns += 700_000;
+        state.files.now_ns += 200_000;
         let calls = state.calls;
         if let Some((_, edit)) = state.interference.take_if(|(at, _)| *at == calls) {
             edit(&mut state.files);

@@ -30,3 +30,22 @@ pub fn decode(bytes: &[u8]) -> Vec<u8> {
 pub fn parse_document<T: DeserializeOwned>(path: impl FnOnce() -> String, bytes: &[u8]) -> Result<T, Damage> {
     serde_json::from_slice(&decode(bytes)).map_err(|error| Damage::from_json(path(), &error))
 }
+
+/// Parses an object that a person wrote for a type, and refuses a field that the type does not have.
+pub fn parse_strictly<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
+    let (text, mut unknown) = (decode(json), None);
+    let describe = |error: serde_json::Error| format!("{} on line {}", reason(&error), error.line());
+    let mut parser = serde_json::Deserializer::from_slice(&text);
+    let mut note =
+        |field: serde_ignored::Path| _ = unknown.get_or_insert(field.to_string().replace("?.", ""));
+    let value = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&mut parser, &mut note))
+        .map_err(|error| match error.path().to_string().as_str() {
+            "." | "?" => describe(error.into_inner()),
+            field => format!("field `{field}`: {}", describe(error.into_inner())),
+        });
+    match unknown {
+        _ if !text.trim_ascii_start().starts_with(b"{") => Err("not a JSON object".into()),
+        Some(field) => Err(format!("there is no field `{field}`; your own fields belong in `metadata`")),
+        None => value.and_then(|value| parser.end().map(|()| value).map_err(describe)),
+    }
+}

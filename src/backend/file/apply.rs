@@ -3,7 +3,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::aside::{is_remnant, set_aside, set_file_aside};
+use super::aside::{self, is_remnant, set_aside, set_file_aside};
 use super::disk::{Kind, Mode, Stamp};
 use super::log::{Facts, FactsCache, Rewrite, rewrite};
 use super::paths;
@@ -13,12 +13,14 @@ use super::record::Record;
 use super::root::{Root, ancestors, join, parent};
 use super::snapshot;
 use super::tree::walk;
-use crate::backend::Folder;
+use crate::backend::{Erasure, Folder};
 use crate::error::{Error, Result};
 use crate::text;
 
 const LOST_TO_A_PERSON: &str =
     "was edited from outside during a commit; the edit stands, and the commit's version is";
+
+const SAME_MOMENT_NS: i64 = 1_000_000_000;
 
 /// The caller holds the flush lock.
 pub struct Applier<'a> {
@@ -41,8 +43,8 @@ impl Applier<'_> {
         if plan.remove {
             self.root.remove_tree(folder.path())?;
         }
-        if plan.remove || plan.erase {
-            self.erase_copies(folder)?;
+        if plan.erase != Erasure::Nothing {
+            self.erase_copies(folder, plan)?;
         }
         if (plan.create || plan.remove) && self.install_folder(folder, plan)? {
             return Ok(());
@@ -72,8 +74,13 @@ impl Applier<'_> {
         if plan.create { self.root.make_dirs("", folder.path()).map(|()| false) } else { Ok(true) }
     }
 
-    fn erase_copies(&self, folder: &Folder) -> Result<()> {
-        self.root.remove_tree(&join(paths::LOST_AND_FOUND, folder.path()))?;
+    fn erase_copies(&self, folder: &Folder, plan: &FolderPlan) -> Result<()> {
+        if plan.erase == Erasure::Folder {
+            self.root.remove_tree(&join(paths::LOST_AND_FOUND, folder.path()))?;
+        } else {
+            let mut replaced = plan.entries.iter().filter(|(_, entry)| entry.base.is_some());
+            replaced.try_for_each(|(name, _)| aside::erase(self.root, &folder.join(name)))?;
+        }
         self.root.remove_tree(&paths::keys(folder.path()))?;
         snapshot::erase(self.root, folder)?;
         // The temp files of this very commit may be among them; what is missing is written again.
@@ -105,9 +112,9 @@ impl Applier<'_> {
                 return Ok(());
             }
             if found != bytes && !plan.known_hashes.contains(blake3::hash(found).as_bytes()) {
-                // After a power cut an unknown version may also be an old one, which a person had replaced.
-                let is_later = !self.is_recovery || stat.stamp.changed_ns > plan.time_ns;
-                if is_later && text::parse_document::<IgnoredAny>(String::new, found).is_ok() {
+                if self.may_be_edited(stat.stamp, plan.time_ns)
+                    && text::parse_document::<IgnoredAny>(String::new, found).is_ok()
+                {
                     return set_aside(self.root, path, bytes, LOST_TO_A_PERSON);
                 }
                 if !is_remnant(found, bytes) {
@@ -152,6 +159,12 @@ impl Applier<'_> {
         }
         let temp = self.temp(folder, path, |root, temp| root.link(staged, temp))?;
         self.root.rename(&temp, path)
+    }
+
+    /// Whether a file that differs from a commit made at `time_ns` may do so because of a person. After a power
+    /// cut, one from about that time may as well hold garbage that happens to be JSON, and the commit wins.
+    fn may_be_edited(&self, found: Stamp, time_ns: i64) -> bool {
+        !self.is_recovery || found.changed_ns > time_ns.saturating_add(SAME_MOMENT_NS)
     }
 
     fn is_linked(&self, a: &str, b: &str) -> Result<bool> {
@@ -234,7 +247,9 @@ impl Applier<'_> {
     fn merge(&self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
         self.root.make_dirs(folder.path(), parent(path))?;
         let aside_from = plan.appends.iter().map(|(offset, _)| *offset).min().unwrap_or(0);
-        rewrite(self.root, path, Rewrite { merge: plan.lines(), aside_from })
+        let found = self.root.stat(path)?;
+        let overrides = found.is_some_and(|found| !self.may_be_edited(found.stamp, plan.appended_ns));
+        rewrite(self.root, path, Rewrite { merge: plan.lines(), aside_from, overrides })
     }
 
     fn note_new_log(&self, path: &str, plan: &EntryPlan) -> Result<()> {

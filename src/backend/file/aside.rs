@@ -5,6 +5,8 @@ use super::paths;
 use super::root::{Root, Sink, join, parent};
 use crate::error::{Damage, Result};
 
+const HASH_DIGITS: usize = 16;
+
 /// Collects bytes on their way out of one file.
 pub struct Aside<'a> {
     root: &'a Root,
@@ -36,9 +38,7 @@ impl<'a> Aside<'a> {
     pub fn finish(mut self, why: &str) -> Result<()> {
         let Some(sink) = self.sink.take() else { return Ok(()) };
         sink.finish()?.flush(Flush::Aside)?;
-        let mut name =
-            self.origin.rsplit('/').next().unwrap_or_default().chars().take(50).collect::<String>();
-        name.extend([".", &self.hasher.finalize().to_hex()[..16]]);
+        let name = stem(self.origin) + &self.hasher.finalize().to_hex()[..HASH_DIGITS];
         let temp = self.temp();
         let path = join(parent(&temp), &name);
         self.root.rename(&temp, &path)?;
@@ -67,6 +67,20 @@ pub fn set_file_aside(root: &Root, origin: &str, source: &str, why: &str) -> Res
         aside.write(&file.read_range(offset, PIECE_BYTES)?)?;
     }
     aside.finish(why)
+}
+
+/// Removes what was set aside from `origin`.
+pub fn erase(root: &Root, origin: &str) -> Result<()> {
+    let (directory, stem) = (join(paths::LOST_AND_FOUND, parent(origin)), stem(origin));
+    let is_copy = |name: &str| name.strip_prefix(&stem).is_some_and(|hash| hash.len() == HASH_DIGITS);
+    let mut copies = root.list(&directory)?.into_iter().filter(|(name, _)| is_copy(name));
+    copies.try_for_each(|(name, _)| root.remove(&join(&directory, &name)))
+}
+
+/// How the names of the bytes from `origin` begin. A name that is too long to go on from is hashed.
+fn stem(origin: &str) -> String {
+    let name = origin.rsplit('/').next().unwrap_or_default();
+    if name.len() > 200 { paths::digest(name) + "." } else { format!("{name}.") }
 }
 
 /// Whether `found` is what a crash leaves of `written` and so tells nothing: a beginning, then zeros.

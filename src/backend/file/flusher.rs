@@ -14,7 +14,7 @@ use super::record::{Edit, Record};
 use super::root::{ancestors, join};
 use super::state::{Head, Phase, State, Tail};
 use super::{paths, stage};
-use crate::backend::Folder;
+use crate::backend::{Erasure, Folder};
 use crate::error::{Damage, Error, Result};
 
 /// A record that this process wrote, so it need not be read back.
@@ -217,12 +217,16 @@ impl Touched {
     pub fn add(&mut self, record: &Record) {
         for change in &record.folders {
             self.add_above(&change.folder.join(""));
-            if change.remove || change.erase {
+            let erases = change.erase != Erasure::Nothing;
+            if erases {
                 self.add_above(&join(paths::LOST_AND_FOUND, change.folder.path()));
             }
             for (entry, edit) in &change.edits {
                 let path = change.folder.join(entry);
                 self.add_above(&path);
+                if erases {
+                    self.add_above(&join(paths::LOST_AND_FOUND, &path));
+                }
                 self.files.insert(path);
                 if let Edit::Attach { staged, .. } = edit {
                     self.staged.push(staged.clone());

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::disk::Stamp;
 use super::record::{Edit, Hash, Record};
-use crate::backend::{Folder, Lines};
+use crate::backend::{Erasure, Folder, Lines};
 
 #[derive(Default)]
 pub struct FolderPlan<'a> {
     pub remove: bool,
     pub create: bool,
-    pub erase: bool,
+    pub erase: Erasure,
     pub entries: BTreeMap<&'a str, EntryPlan<'a>>,
 }
 
@@ -25,6 +25,8 @@ pub struct EntryPlan<'a> {
     pub known_stamps: Vec<Stamp>,
     /// What was appended after that, each with the offset that it went to.
     pub appends: Vec<(u64, &'a Lines)>,
+    /// When the last of that was.
+    pub appended_ns: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ pub fn fold(records: &[Record]) -> BTreeMap<&Folder, FolderPlan<'_>> {
                 *plan = FolderPlan { remove: true, ..FolderPlan::default() };
             }
             plan.create |= change.create;
-            plan.erase |= change.erase;
+            plan.erase = plan.erase.max(change.erase);
             for (entry, edit) in &change.edits {
                 plan.entries.entry(entry).or_default().add(edit, record.time_ns);
             }
@@ -55,7 +57,10 @@ pub fn fold(records: &[Record]) -> BTreeMap<&Folder, FolderPlan<'_>> {
 impl<'a> EntryPlan<'a> {
     fn add(&mut self, edit: &'a Edit, time_ns: i64) {
         let base = match edit {
-            Edit::Append { offset, lines } => return self.appends.push((*offset, lines)),
+            Edit::Append { offset, lines } => {
+                self.appended_ns = time_ns;
+                return self.appends.push((*offset, lines));
+            }
             Edit::Put { before, bytes } => {
                 self.known_hashes.extend(before);
                 Base::Put(bytes)

@@ -10,7 +10,7 @@ use super::record::{Edit, FolderRecord, Hash};
 use super::root::{Root, join, parent};
 use super::stage::StagedFile;
 use super::tree::refuse_links;
-use crate::backend::{Change, Folder, Lines, Op, Staged, check_entry};
+use crate::backend::{Change, Erasure, Folder, Lines, Op, Staged, check_entry};
 use crate::error::{Error, Result};
 
 /// How many logs stay open until they are appended to.
@@ -72,7 +72,13 @@ impl Preparer<'_> {
                 Err(error) => return Err(error),
             }
         }
-        Ok(FolderRecord { folder, remove, create, erase, edits })
+        Ok(FolderRecord {
+            folder,
+            remove,
+            create,
+            erase: if remove { Erasure::Folder } else { erase },
+            edits,
+        })
     }
 
     fn edit(&self, folder: &Folder, entry: &str, op: Op, prepared: &mut Prepared) -> Result<Edit> {

@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::disk::Stamp;
 use super::lock::Stripes;
-use crate::backend::{Folder, Lines};
+use crate::backend::{Erasure, Folder, Lines};
 
 pub type Hash = [u8; 32];
 
@@ -21,7 +21,7 @@ pub struct FolderRecord {
     pub folder: Folder,
     pub remove: bool,
     pub create: bool,
-    pub erase: bool,
+    pub erase: Erasure,
     pub edits: Vec<(String, Edit)>,
 }
 
@@ -48,11 +48,12 @@ pub enum Edit {
 
 impl Record {
     pub fn erases(&self) -> bool {
-        self.folders.iter().any(|folder| folder.remove || folder.erase)
+        self.folders.iter().any(|folder| folder.erase != Erasure::Nothing)
     }
 
     pub fn is_one_log_line(&self) -> bool {
-        let [FolderRecord { remove: false, create: false, erase: false, edits, .. }] = &self.folders[..]
+        let [FolderRecord { remove: false, create: false, erase: Erasure::Nothing, edits, .. }] =
+            &self.folders[..]
         else {
             return false;
         };

@@ -39,9 +39,10 @@ pub fn recover(control: Arc<Control>, config: &Config, lock: Lock) -> Result<Flu
     }
     marker::write_missing(&root)?;
     root.flush_name(paths::JOURNAL, Flush::JournalName)?;
-    // A parent that cannot be opened was not made by this process.
-    if let Ok(Some(parent)) = root.open_to_flush("..") {
-        parent.flush(Flush::RootName)?;
+    match root.open_to_flush("..") {
+        // Then the store was not made there by this user.
+        Err(error) if error.io_kind() == Some(std::io::ErrorKind::PermissionDenied) => {}
+        parent => parent?.map_or(Ok(()), |parent| parent.flush(Flush::RootName))?,
     }
     flusher.enter(Phase::Suspect);
     flusher.reset(&touched.staged)?;

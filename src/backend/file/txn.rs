@@ -89,7 +89,7 @@ impl Txn for Locked<'_> {
         let (engine, snapshot) = (&instance.engine, &self.admission.snapshot);
         let generation = snapshot.generation().ok_or(Error::ReadOnly)?;
         let mend = |folder: &Folder, path: &str, aside_from| {
-            let rewrite = || rewrite(&engine.root, path, Rewrite { merge: Default::default(), aside_from });
+            let rewrite = || rewrite(&engine.root, path, Rewrite { aside_from, ..Rewrite::default() });
             engine.flusher()?.mend(std::slice::from_ref(folder), rewrite)
         };
         let preparer = Preparer { root: &engine.root, facts: snapshot.facts(), seen: &seen, mend: &mend };

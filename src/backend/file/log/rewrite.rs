@@ -1,8 +1,8 @@
 //! Writes a log anew, one object to a line: to mend its tail, to merge the journal's lines, or to repair it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use super::Scanner;
+use super::scan::{Piece, Scanner};
 use crate::backend::file::aside::{Aside, is_remnant};
 use crate::backend::file::disk::{Flush, Mode, Stamp};
 use crate::backend::file::paths;
@@ -10,28 +10,41 @@ use crate::backend::file::root::{Handle, Root, Sink};
 use crate::backend::{Key, key_of};
 use crate::error::{Error, Result};
 
+#[derive(Default)]
 pub struct Rewrite<'a> {
     /// Lines that must be in the log afterwards, by seq.
     pub merge: BTreeMap<u64, &'a [u8]>,
     /// Damage that reaches past this offset is set aside. Earlier damage stays, for a person to mend.
     pub aside_from: u64,
+    /// Whether a line past that offset that is a variant of one of `merge` is damage, and not an edit.
+    pub overrides: bool,
 }
 
 /// The caller holds the flush lock.
-pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from }: Rewrite) -> Result<()> {
+pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from, overrides }: Rewrite) -> Result<()> {
     let old = root.open_if_present(path, Mode::Read)?;
     let stamp = old.as_ref().map(Handle::stat_regular).transpose()?.map(|stat| stat.stamp);
     let (temp, mut aside, mut missing) = (paths::redone(path), Aside::new(root, path), merge.clone());
     let mut new = Sink::new(root.create(&temp)?);
+    let ids: HashSet<_> =
+        merge.values().filter(|_| overrides).filter_map(|line| key_of(line, Key::Id)).collect();
+    let is_garbled = |piece: &Piece| {
+        let is_variant = match piece.seq.and_then(|seq| merge.get(&seq)) {
+            Some(&line) => line != piece.bytes,
+            None => key_of(piece.bytes, Key::Id).is_some_and(|id| ids.contains(&id)),
+        };
+        overrides && piece.offset >= aside_from && is_variant
+    };
     let copy = || -> Result<()> {
         if let Some((old, stamp)) = old.as_ref().zip(stamp) {
-            strike_present(&mut missing, Scanner::new(old, stamp.len))?;
+            strike_present(&mut missing, Scanner::new(old, stamp.len), is_garbled)?;
             let mut scanner = Scanner::new(old, stamp.len);
             while let Some(piece) = scanner.next()? {
-                while let Some(earlier) = missing.first_entry().filter(|line| Some(*line.key()) < piece.seq) {
+                let seq = piece.seq.filter(|_| !is_garbled(&piece));
+                while let Some(earlier) = missing.first_entry().filter(|line| Some(*line.key()) < seq) {
                     new.write_line(earlier.remove())?;
                 }
-                if piece.seq.is_some() || piece.offset + piece.bytes.len() as u64 <= aside_from {
+                if seq.is_some() || piece.offset + piece.bytes.len() as u64 <= aside_from {
                     new.write_line(&piece.json())?;
                 } else if !is_leftover(piece.bytes, &merge) {
                     piece.set_aside(&mut aside)?;
@@ -56,11 +69,15 @@ pub fn replace(root: &Root, path: &str, stamp: Option<Stamp>, new: Sink, left_ou
 }
 
 /// Takes from `lines` those that the log has. One with the same seq and id is the same line, edited.
-fn strike_present(lines: &mut BTreeMap<u64, &[u8]>, mut scanner: Scanner) -> Result<()> {
+fn strike_present(
+    lines: &mut BTreeMap<u64, &[u8]>,
+    mut scanner: Scanner,
+    is_garbled: impl Fn(&Piece) -> bool,
+) -> Result<()> {
     while !lines.is_empty()
         && let Some(piece) = scanner.next()?
     {
-        if let Some(seq) = piece.seq
+        if let Some(seq) = piece.seq.filter(|_| !is_garbled(&piece))
             && let Some(&line) = lines.get(&seq)
             && (line == piece.bytes
                 || key_of(line, Key::Id).is_some_and(|id| key_of(piece.bytes, Key::Id) == Some(id)))

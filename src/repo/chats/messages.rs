@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::ops::{Bound, RangeBounds};
 
 use super::amendments::{self, Action, Amendments};
+use super::files::{self, Chat};
 use super::line::{self, StoredLine, fetch_body};
-use super::stream::{Source, Which};
-use super::tx::Tx;
-use super::{Follower, Locks, MessageStream, Page, Reads, Repo, Scope, Writes, chat};
+use super::stream::{Follower, MessageStream, Source, Which};
 use crate::backend::{Folder, Key, Line, Order, Seqs, View, name_for};
 use crate::error::{Error, Result};
 use crate::model::{Amendment, Appended, Message, MessageId, NewMessage, SessionId, role_of};
+use crate::repo::tx::Tx;
+use crate::repo::{Locks, Page, Reads, Repo, Scope, Writes};
 use crate::{limits, text};
 
 /// The messages of one conversation: an append-only log. A body never changes in place.
@@ -30,22 +31,20 @@ use crate::{limits, text};
 /// # Ok::<(), Error>(())
 /// ```
 pub struct Messages<'a, S = Repo> {
-    pub(super) scope: &'a S,
-    pub(super) id: SessionId,
-    pub(super) folder: Result<Folder>,
-    expected_seq: Option<u64>,
+    pub(super) chat: Chat<'a, S>,
+    pub(super) expected_seq: Option<u64>,
 }
 
 impl<'a, S: Scope> Messages<'a, S> {
-    pub(crate) fn new(scope: &'a S, id: SessionId) -> Self {
-        Self { scope, folder: scope.repo().chat(&id), id, expected_seq: None }
+    pub(crate) fn messages(scope: &'a S, id: SessionId) -> Self {
+        Self { chat: Chat { scope, id }, expected_seq: None }
     }
 
     /// The same port, whose writes fail with [`Error::Conflict`] unless the last seq is `seq`; 0 for none.
     /// Repeating an append whose external ids are all stored is not a conflict.
     #[must_use]
     pub fn if_last_seq(&self, seq: u64) -> Self {
-        Self { scope: self.scope, id: self.id.clone(), folder: self.folder.clone(), expected_seq: Some(seq) }
+        Self { chat: self.chat.clone(), expected_seq: Some(seq) }
     }
 }
 
@@ -75,10 +74,9 @@ impl<'a, S: Reads> Messages<'a, S> {
                 first = last_seq.saturating_sub(window) + 1;
                 first..=u64::MAX
             };
-            let mut page = Page::gather(self.open(newest, Order::Descending, Which::Visible)?, count)?;
+            let page = Page::gather(self.open(newest, Order::Descending, Which::Visible)?, count)?;
             if page.len() == count || first == 1 {
-                page.items.reverse();
-                return Ok(page);
+                return Ok(page.reversed());
             }
             window = window.saturating_mul(8);
         }
@@ -117,21 +115,20 @@ impl<'a, S: Reads> Messages<'a, S> {
     ) -> Result<MessageStream<'a, S>> {
         Ok(self
             .read(|view, folder, last_seq| Source::open(view, folder, seqs(last_seq), order, which))?
-            .within(self.scope))
+            .within(self.chat.scope))
     }
 
     /// Runs `op` with the last seq, if the chat exists.
-    pub(super) fn read<T>(&self, op: impl FnOnce(&dyn View, &Folder, u64) -> Result<T>) -> Result<T> {
-        let folder = self.folder.as_ref().map_err(Clone::clone)?;
-        self.scope
-            .read(std::slice::from_ref(folder), |view| op(view, folder, last_seq(view, folder, &self.id)?))
+    pub(crate) fn read<T>(&self, op: impl FnOnce(&dyn View, &Folder, u64) -> Result<T>) -> Result<T> {
+        let (Chat { scope, id }, folder) = (&self.chat, self.chat.folder()?);
+        scope.read(std::slice::from_ref(&folder), |view| op(view, &folder, last_seq(view, &folder, id)?))
     }
 }
 
 impl Messages<'_> {
     /// Follows the messages after `seq` as they arrive.
     pub fn follow(&self, seq: u64) -> Follower {
-        Follower::new(self.scope.clone(), self.id.clone(), seq)
+        Follower::new(self.chat.scope.clone(), self.chat.id.clone(), seq)
     }
 }
 
@@ -151,7 +148,7 @@ impl<'f, S: Writes<'f>> Messages<'_, S> {
     pub fn amend(&self, seq: u64, amendment: Amendment) -> S::Out<()> {
         self.write(move |tx, tip| {
             tip.check_expected()?;
-            let mut lines = tx.read_log(&tip.folder, chat::MESSAGES, seq..=seq, Order::Ascending)?;
+            let mut lines = tx.read_log(&tip.folder, files::MESSAGES, seq..=seq, Order::Ascending)?;
             let is_present = loop {
                 match lines.next_line() {
                     Err(Error::Damaged(_)) => {}
@@ -182,7 +179,7 @@ impl<'f, S: Writes<'f>> Messages<'_, S> {
     }
 
     /// Runs `op` on the part of `seqs` that has been used, if there is any.
-    pub(super) fn write_range(
+    pub(crate) fn write_range(
         &self,
         seqs: impl RangeBounds<u64>,
         op: fn(&mut Tx, &Folder, Seqs) -> Result<()>,
@@ -195,14 +192,13 @@ impl<'f, S: Writes<'f>> Messages<'_, S> {
         })
     }
 
-    pub(super) fn write<T: Send + 'static>(
+    pub(crate) fn write<T: Send + 'static>(
         &self,
         op: impl FnOnce(&mut Tx, &Tip) -> Result<T> + Send + 'f,
     ) -> S::Out<T> {
-        let (id, folder, expected_seq) = (self.id.clone(), self.folder.clone(), self.expected_seq);
-        self.scope.write(folder.clone().map(Locks::of), move |tx| {
-            let folder = folder?;
-            op(tx, &Tip { last_seq: last_seq(tx, &folder, &id)?, id, folder, expected_seq })
+        let (id, folder, expected_seq) = (self.chat.id.clone(), self.chat.folder(), self.expected_seq);
+        self.chat.scope.write(folder.clone().map(Locks::of), move |tx| {
+            op(tx, &Tip { expected_seq, ..Tip::of(tx, folder?, id)? })
         })
     }
 }
@@ -216,6 +212,10 @@ pub struct Tip {
 }
 
 impl Tip {
+    pub fn of(view: &dyn View, folder: Folder, id: SessionId) -> Result<Self> {
+        Ok(Self { last_seq: last_seq(view, &folder, &id)?, id, folder, expected_seq: None })
+    }
+
     fn check_expected(&self) -> Result<()> {
         let Self { id, last_seq, .. } = self;
         match self.expected_seq.filter(|expected| expected != last_seq) {
@@ -228,8 +228,8 @@ impl Tip {
 }
 
 fn last_seq(view: &dyn View, folder: &Folder, id: &SessionId) -> Result<u64> {
-    match view.log_state(folder, chat::MESSAGES)?.last_seq {
-        0 => chat::require(view, folder, id).map(|()| 0),
+    match view.log_state(folder, files::MESSAGES)?.last_seq {
+        0 => files::require(view, folder, id).map(|()| 0),
         last_seq => Ok(last_seq),
     }
 }
@@ -268,7 +268,7 @@ pub fn append(tx: &mut Tx, tip: &Tip, messages: Vec<NewMessage>) -> Result<Vec<A
         }
         if let Some(id) = new.id.assigned()
             && (!chosen_ids.insert(id.to_owned())
-                || tx.find(&tip.folder, chat::MESSAGES, Key::Id, id)?.is_some())
+                || tx.find(&tip.folder, files::MESSAGES, Key::Id, id)?.is_some())
         {
             return Err(Error::exists("message", id));
         }
@@ -306,8 +306,8 @@ fn complete(tx: &Tx, seq: u64, new: NewMessage) -> Message {
 }
 
 /// The message with a key, and whether it is hidden.
-fn find(view: &dyn View, folder: &Folder, key: Key, value: &str) -> Result<Option<(Message, bool)>> {
-    let Some(json) = view.find(folder, chat::MESSAGES, key, value)? else { return Ok(None) };
+pub fn find(view: &dyn View, folder: &Folder, key: Key, value: &str) -> Result<Option<(Message, bool)>> {
+    let Some(json) = view.find(folder, files::MESSAGES, key, value)? else { return Ok(None) };
     let line =
         StoredLine::parse(&Line { seq: crate::backend::seq_of(&json).unwrap_or(0), json: &json }, folder)?;
     let (amendments, is_purged) = (Amendments::load(view, folder, line.seq)?, line.purged);

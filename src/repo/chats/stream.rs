@@ -1,40 +1,16 @@
-//! Reads logs as typed items, one at a time.
+//! Reads messages, one at a time.
 
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
-
 use super::amendments::Amendments;
+use super::files;
 use super::line::{StoredLine, fetch_body};
-use super::{Page, Reads, Repo, chat, slot};
 use crate::backend::{Cursor, Folder, Line, LogReader, Order, Seqs, View};
-use crate::error::{Damage, Error, Result};
+use crate::error::Result;
 use crate::model::{Message, SessionId};
-use crate::text;
-
-/// The lines of a log, each as a `T`. Damage is an error among them; any other error is the last item.
-pub fn objects<T: DeserializeOwned>(
-    view: &dyn View,
-    folder: &Folder,
-    log: &str,
-    seqs: Seqs,
-    order: Order,
-) -> Result<impl Iterator<Item = Result<T>> + Send + use<T>> {
-    let (mut reader, path) = (Some(view.read_log(folder, log, seqs, order)?), folder.join(log));
-    Ok(std::iter::from_fn(move || {
-        let item = reader.as_mut()?.next_line().transpose()?.and_then(|line| {
-            let damage =
-                |error| Damage::new(&path, None, format!("seq {}: {}", line.seq, text::reason(&error)));
-            Ok(slot::parse(line.json).map_err(damage)?)
-        });
-        reader.take_if(|_| is_fatal(&item));
-        Some(item)
-    }))
-}
-
-fn is_fatal<T>(item: &Result<T>) -> bool {
-    item.as_ref().is_err_and(|error| !matches!(error, Error::Damaged(_)))
-}
+use crate::repo::logs::is_fatal;
+use crate::repo::{Page, Reads, Repo};
+use crate::text::Json;
 
 /// Which messages a read is after.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,12 +39,36 @@ pub struct Source {
 impl Source {
     pub fn open(view: &dyn View, folder: &Folder, seqs: Seqs, order: Order, which: Which) -> Result<Self> {
         let amendments = Amendments::load(view, folder, *seqs.start())?;
-        let lines = Some(view.read_log(folder, chat::MESSAGES, seqs, order)?);
+        let lines = Some(view.read_log(folder, files::MESSAGES, seqs, order)?);
         Ok(Self { folder: folder.clone(), lines, amendments, which, scratch: String::new() })
+    }
+
+    /// The messages that are not retracted, for a caller that holds the folder's lock throughout.
+    pub fn visible<'v>(
+        view: &'v dyn View,
+        folder: &Folder,
+        seqs: Seqs,
+        order: Order,
+    ) -> Result<impl Iterator<Item = Result<Message>> + use<'v>> {
+        let mut source = Self::open(view, folder, seqs, order, Which::Visible)?;
+        Ok(std::iter::from_fn(move || {
+            source.next_message(|folder, seq, hash| fetch_body(view, folder, seq, hash))
+        }))
     }
 
     pub fn within<S>(self, scope: &S) -> MessageStream<'_, S> {
         MessageStream { scope, source: self }
+    }
+
+    fn next_message(
+        &mut self,
+        fetch: impl FnOnce(&Folder, u64, &str) -> Result<Json>,
+    ) -> Option<Result<Message>> {
+        let mut message =
+            self.next_line()?.and_then(|line| line.into_message(|seq, hash| fetch(&self.folder, seq, hash)));
+        message.iter_mut().for_each(|message| self.amendments.apply_to(message));
+        self.lines.take_if(|_| is_fatal(&message));
+        Some(message)
     }
 
     fn next_line(&mut self) -> Option<Result<StoredLine>> {
@@ -97,14 +97,9 @@ impl<S: Reads> Iterator for MessageStream<'_, S> {
     type Item = Result<Message>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (line, folder) = (self.source.next_line()?, &self.source.folder);
-        let fetch = |seq, hash: &str| {
+        self.source.next_message(|folder, seq, hash| {
             self.scope.read(std::slice::from_ref(folder), |view| fetch_body(view, folder, seq, hash))
-        };
-        let mut message = line.and_then(|line| line.into_message(fetch));
-        message.iter_mut().for_each(|message| self.source.amendments.apply_to(message));
-        self.source.lines.take_if(|_| is_fatal(&message));
-        Some(message)
+        })
     }
 }
 
@@ -121,7 +116,7 @@ impl Follower {
     const LONGEST_WAIT: Duration = Duration::from_secs(1);
     const MOST_MESSAGES: u64 = 1024;
 
-    pub(super) fn new(repo: Repo, id: SessionId, after: u64) -> Self {
+    pub(crate) fn new(repo: Repo, id: SessionId, after: u64) -> Self {
         Self { repo, id, after, cursor: None }
     }
 
@@ -131,8 +126,8 @@ impl Follower {
         loop {
             self.cursor = Some(self.repo.backend().changes(self.cursor, wait)?.cursor);
             let (last_seq, upto, source) = self.repo.read(std::slice::from_ref(&folder), |view| {
-                chat::require(view, &folder, &self.id)?;
-                let last_seq = view.log_state(&folder, chat::MESSAGES)?.last_seq;
+                files::require(view, &folder, &self.id)?;
+                let last_seq = view.log_state(&folder, files::MESSAGES)?.last_seq;
                 let upto = last_seq.min(self.after.saturating_add(Self::MOST_MESSAGES));
                 let open =
                     || Source::open(view, &folder, self.after + 1..=upto, Order::Ascending, Which::Visible);

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::chat;
-use super::stream::objects;
-use super::tx::Tx;
+use super::files;
 use crate::backend::{Folder, LogState, Order, Seqs, View};
 use crate::error::{Damage, Error, Result};
-use crate::model::{Amendment, Message};
+use crate::model::{Amendment, Message, SeqRanges};
+use crate::repo::logs::objects;
+use crate::repo::tx::Tx;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,9 +41,23 @@ fn unknown() -> u64 {
 }
 
 pub fn record(tx: &mut Tx, folder: &Folder, op: Action, seqs: Seqs, set: Option<Amendment>) -> Result<()> {
-    let last_message = tx.log_state(folder, chat::MESSAGES)?.last_seq;
+    let last_message = tx.log_state(folder, files::MESSAGES)?.last_seq;
     let entry = Entry { at: tx.now(), op, from: *seqs.start(), to: *seqs.end(), last_message, set };
-    tx.append_object(folder, chat::AMENDMENTS, &entry).map(drop)
+    tx.append_object(folder, files::AMENDMENTS, &entry).map(drop)
+}
+
+/// Those of `seqs` that are retracted or purged, in as few ranges as can be.
+pub fn hidden_among(view: &dyn View, folder: &Folder, seqs: Seqs) -> Result<SeqRanges> {
+    let mut hidden = SeqRanges::new();
+    for (from, to) in Amendments::load(view, folder, *seqs.start())?.retracted.0 {
+        let (from, to) = (from.max(*seqs.start()), to.min(*seqs.end()));
+        match hidden.last_mut() {
+            _ if from > to => {}
+            Some((_, end)) if *end + 1 == from => *end = to,
+            _ => hidden.push((from, to)),
+        }
+    }
+    Ok(hidden)
 }
 
 /// The combined effect of the entries.
@@ -59,7 +73,7 @@ impl Amendments {
     /// Loads all that concerns the messages from `first_seq` on.
     pub fn load(view: &dyn View, folder: &Folder, first_seq: u64) -> Result<Self> {
         let (mut loaded, mut entries) = (Self::default(), Vec::new());
-        for entry in objects::<Entry>(view, folder, chat::AMENDMENTS, 1..=u64::MAX, Order::Descending)? {
+        for entry in objects::<Entry>(view, folder, files::AMENDMENTS, 1..=u64::MAX, Order::Descending)? {
             match entry {
                 Ok(entry) if entry.last_message < first_seq => break,
                 Ok(entry) => entries.push(entry),
@@ -67,8 +81,9 @@ impl Amendments {
                 Err(error) => return Err(error),
             }
         }
+        let clipped = |entry: Entry| Entry { to: entry.to.min(entry.last_message), ..entry };
         for Entry { op, from, to, set, .. } in
-            entries.into_iter().rev().filter(|entry| entry.from <= entry.to)
+            entries.into_iter().rev().map(clipped).filter(|entry| entry.from <= entry.to)
         {
             match op {
                 Action::Amend => loaded.changes.entry(from).or_default().extend(set),
@@ -83,11 +98,7 @@ impl Amendments {
 
     /// Whether a message is retracted or purged.
     pub fn hides(&self, seq: u64) -> bool {
-        self.hides_any(seq..=seq)
-    }
-
-    pub fn hides_any(&self, seqs: Seqs) -> bool {
-        self.retracted.0.range(..=*seqs.end()).next_back().is_some_and(|(_, to)| to >= seqs.start())
+        self.retracted.0.range(..=seq).next_back().is_some_and(|(_, &to)| to >= seq)
     }
 
     pub fn apply_to(&self, message: &mut Message) {
@@ -104,7 +115,7 @@ impl Amendments {
         }
         // A person has taken lines out, so only reading tells which are left.
         let lines = ranges.map(|seqs| {
-            objects::<serde::de::IgnoredAny>(view, folder, chat::MESSAGES, seqs, Order::Ascending)
+            objects::<serde::de::IgnoredAny>(view, folder, files::MESSAGES, seqs, Order::Ascending)
         });
         lines.map(|lines| Ok(lines?.filter(Result::is_ok).count() as u64)).sum()
     }

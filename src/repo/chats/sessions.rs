@@ -1,13 +1,14 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use super::documents::{self, Dependents, dependents_of, document};
 use super::headers::{self, groups};
-use super::tx::Tx;
-use super::{Document, Documents, Lockable, Locks, Query, Reads, Repo, Writes, chat, fork};
+use super::{files, fork};
 use crate::backend::{Collection, Folder, Group, Scan, View, name_for};
 use crate::error::{Error, Result};
 use crate::model::{Conversation, ConversationKind, Session, SessionHeader, SessionId};
+use crate::repo::documents::{self, Dependents, dependents_of, document, port};
+use crate::repo::tx::Tx;
+use crate::repo::{Document, Documents, Lockable, Locks, Query, Reads, Repo, Writes};
 
 /// Sessions. Creating one creates its conversation; deleting one deletes that, and its descendants.
 ///
@@ -22,8 +23,10 @@ use crate::model::{Conversation, ConversationKind, Session, SessionHeader, Sessi
 /// ```
 pub type Sessions<'a, S = Repo> = Documents<'a, Session, S>;
 
+port!(sessions, Session, SessionId);
+
 impl Document for Session {
-    document!(SessionId, "session", chat::COLLECTION, chat::SESSION);
+    document!(SessionId, "session", files::COLLECTION, files::SESSION);
     const DEPENDENTS: Option<Dependents> = Some(descendants);
 
     fn guards(new: Option<&Self>, chats: &Collection) -> Result<Locks> {
@@ -41,11 +44,11 @@ impl Document for Session {
             return Ok(());
         }
         if let Some(parent) = parent
-            && tx.size(&tx.repo().chat(parent)?, chat::SESSION)?.is_none()
+            && tx.size(&tx.repo().chat(parent)?, files::SESSION)?.is_none()
         {
             return Err(Error::not_found("parent session", parent));
         }
-        if tx.size(folder, chat::CONVERSATION)?.is_none() {
+        if tx.size(folder, files::CONVERSATION)?.is_none() {
             documents::write(tx, folder, None, conversation_of(self))?;
         }
         Ok(())
@@ -58,7 +61,7 @@ impl Document for Session {
     }
 
     fn exists(view: &dyn View, folder: &Folder) -> Result<bool> {
-        Ok(view.size(folder, chat::SESSION)?.is_some() || headers::session_header(view, folder).is_some())
+        Ok(view.size(folder, files::SESSION)?.is_some() || headers::session_header(view, folder).is_some())
     }
 }
 
@@ -167,12 +170,6 @@ impl<T: SessionItem, S: Reads> Query<'_, T, S> {
     /// Sub-sessions too.
     pub fn any_depth(self) -> Self {
         self.without(groups::top_level())
-    }
-}
-
-impl Lockable for SessionId {
-    fn locks(&self, repo: &Repo) -> Result<Locks> {
-        repo.chat(self).map(Locks::of)
     }
 }
 

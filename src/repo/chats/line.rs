@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use super::chat;
+use super::files;
 use super::headers::PREVIEW_CHARS;
-use super::tx::{Tx, write_numbered};
 use crate::backend::{Folder, Line, View};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Attachment, Message, MessageId, Role, excerpt, role_of};
+use crate::repo::tx::{Tx, write_numbered};
 use crate::text::{self, Json, Object};
 
 /// A longer body goes to `blobs/`, so that no line is slow to pass and a repeated body is stored once.
@@ -86,7 +86,7 @@ pub fn append(tx: &mut Tx, folder: &Folder, message: &Message) -> Result<()> {
     };
     if body.as_str().len() > INLINE_BYTES {
         let hash = blake3::hash(body.as_str().as_bytes()).to_string();
-        let entry = chat::blob(&hash)?;
+        let entry = files::blob(&hash)?;
         if tx.size(folder, &entry)? != Some(body.as_str().len() as u64) {
             tx.put(folder, &entry, body.as_str().into())?;
         }
@@ -102,7 +102,7 @@ pub fn append(tx: &mut Tx, folder: &Folder, message: &Message) -> Result<()> {
         }
         Ok(())
     };
-    tx.append(folder, chat::MESSAGES, message.seq - 1, write).map(drop)
+    tx.append(folder, files::MESSAGES, message.seq - 1, write).map(drop)
 }
 
 impl StoredLine {
@@ -136,7 +136,7 @@ impl StoredLine {
         self.blob
             .iter()
             .chain(self.attachments.iter().map(|file| &file.blake3))
-            .filter_map(|hash| chat::blob(hash).ok())
+            .filter_map(|hash| files::blob(hash).ok())
     }
 
     /// `fetch` is called only for a body that is in `blobs/`.
@@ -169,7 +169,7 @@ impl StoredLine {
 }
 
 pub fn fetch_body(view: &dyn View, folder: &Folder, seq: u64, hash: &str) -> Result<Json> {
-    let entry = chat::blob(hash).map_err(|error| damage(folder, seq, error))?;
+    let entry = files::blob(hash).map_err(|error| damage(folder, seq, error))?;
     let bytes = view
         .get(folder, &entry)?
         .ok_or_else(|| damage(folder, seq, format!("its body, {entry}, is missing")))?;
@@ -177,5 +177,5 @@ pub fn fetch_body(view: &dyn View, folder: &Folder, seq: u64, hash: &str) -> Res
 }
 
 fn damage(folder: &Folder, seq: u64, problem: impl std::fmt::Display) -> Error {
-    Damage::new(folder.join(chat::MESSAGES), None, format!("message {seq}: {problem}")).into()
+    Damage::new(folder.join(files::MESSAGES), None, format!("message {seq}: {problem}")).into()
 }

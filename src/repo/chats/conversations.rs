@@ -1,10 +1,11 @@
 use std::sync::Arc;
 
-use super::documents::{Dependents, document, listed};
-use super::{Document, Documents, Query, Reads, Repo, chat, headers, sessions};
+use super::{files, headers, sessions};
 use crate::backend::{Folder, View};
 use crate::error::Result;
 use crate::model::{Conversation, SessionHeader, SessionId};
+use crate::repo::documents::{Dependents, document, listed, port};
+use crate::repo::{Document, Documents, Query, Reads, Repo};
 
 /// Conversations. Deleting one deletes its session too, and that session's descendants.
 ///
@@ -18,12 +19,14 @@ use crate::model::{Conversation, SessionHeader, SessionId};
 /// ```
 pub type Conversations<'a, S = Repo> = Documents<'a, Conversation, S>;
 
+port!(conversations, Conversation);
+
 impl Document for Conversation {
-    document!(SessionId, "conversation", chat::COLLECTION, chat::CONVERSATION);
+    document!(SessionId, "conversation", files::COLLECTION, files::CONVERSATION);
     const DEPENDENTS: Option<Dependents> = Some(sessions::descendants);
 
     fn exists(view: &dyn View, folder: &Folder) -> Result<bool> {
-        chat::exists(view, folder)
+        files::exists(view, folder)
     }
 }
 

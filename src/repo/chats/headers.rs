@@ -3,20 +3,22 @@
 use std::sync::Arc;
 
 use super::amendments::Amendments;
-use super::documents::{self, listed};
+use super::files;
 use super::line::StoredLine;
-use super::{chat, slot};
 use crate::backend::{Folder, Header, Indexer, Order, Row, View, name_for};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Content, Conversation, ConversationKind, Role, Session, SessionHeader, excerpt};
+use crate::repo::documents::{self, listed};
+use crate::repo::slot;
 
+pub const TITLE_CHARS: usize = 60;
 pub const PREVIEW_CHARS: usize = 100;
 /// How far back a preview is looked for, past tool calls and their results.
 const PREVIEW_MESSAGES: usize = 16;
 
 pub const CHATS: Indexer = Indexer {
     version: 1,
-    inputs: &[chat::SESSION, chat::MESSAGES, chat::AMENDMENTS, chat::CONVERSATION],
+    inputs: &[files::SESSION, files::MESSAGES, files::AMENDMENTS, files::CONVERSATION],
     compute: |view, folder| Some(Summary::of(view, folder)?.into_header()),
 };
 
@@ -77,7 +79,7 @@ impl Summary {
         let mut summary = Self { is_session: true, ..Self::default() };
         match documents::read::<Session>(view, folder) {
             Ok(Some(session)) => summary.describe(session),
-            Ok(None) => match chat::exists(view, folder) {
+            Ok(None) => match files::exists(view, folder) {
                 Ok(false) => return None,
                 exists => summary.describe_without_session(view, folder, exists.err()),
             },
@@ -121,7 +123,7 @@ impl Summary {
             || conversation.as_ref().is_none_or(|found| found.kind == ConversationKind::Session);
         if self.is_session {
             self.note(cause.unwrap_or_else(|| {
-                Damage::new(folder.join(chat::SESSION), None, "the file is missing").into()
+                Damage::new(folder.join(files::SESSION), None, "the file is missing").into()
             }));
         }
         let Conversation { id, created_at, .. } =
@@ -130,10 +132,10 @@ impl Summary {
     }
 
     fn add_messages(&mut self, view: &dyn View, folder: &Folder) -> Result<()> {
-        let state = view.log_state(folder, chat::MESSAGES)?;
+        let state = view.log_state(folder, files::MESSAGES)?;
         self.header.message_count = state.count;
         if state.damaged > 0 {
-            self.note(Damage::new(folder.join(chat::MESSAGES), None, "some lines are damaged").into());
+            self.note(Damage::new(folder.join(files::MESSAGES), None, "some lines are damaged").into());
         }
         if state.count == 0 {
             return Ok(());
@@ -142,7 +144,7 @@ impl Summary {
         amendments.damage.drain(..).for_each(|damage| self.note(damage.into()));
         self.header.message_count -= amendments.count_hidden(view, folder, state)?.min(state.count);
         let (mut lines, mut is_last) =
-            (view.read_log(folder, chat::MESSAGES, 1..=u64::MAX, Order::Descending)?, true);
+            (view.read_log(folder, files::MESSAGES, 1..=u64::MAX, Order::Descending)?, true);
         let mut looked_at = 0;
         while looked_at < PREVIEW_MESSAGES && self.header.preview.is_none() {
             let line = match lines.next_line() {

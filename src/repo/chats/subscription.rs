@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::documents::listed;
-use super::{Reads, Repo, chat, headers};
+use super::{files, headers};
 use crate::backend::{Backend, Collection, Cursor, Row, Scan};
 use crate::error::{Error, Result};
 use crate::model::{Session, SessionHeader, SessionId};
+use crate::repo::documents::listed;
+use crate::repo::{Reads, Repo};
 use crate::sync;
 
 const FOREVER: Duration = Duration::from_secs(365 * 86_400);
@@ -59,7 +60,7 @@ impl Subscription {
     pub(crate) fn new(repo: Repo) -> Result<Self> {
         let cursor = repo.backend().changes(None, Duration::ZERO)?.cursor;
         let mut new = Self {
-            chats: repo.collection(chat::COLLECTION),
+            chats: repo.collection(files::COLLECTION),
             repo,
             cursor,
             known: HashMap::new(),

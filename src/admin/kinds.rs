@@ -1,0 +1,194 @@
+//! Documents of any kind as JSON, for callers that learn the kind at run time.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+use crate::model::*;
+use crate::repo::catalog::items::Items;
+use crate::repo::chats::summaries::Summaries;
+use crate::repo::chats::traces::Traces;
+use crate::repo::{Document, Documents, Page, PageToken, Repo};
+use crate::text::{self, Json};
+
+/// The documents of one kind, as JSON.
+///
+/// The kinds are `agent`, `session`, `conversation`, `llm-config`, `upload`, `workflow` and `workflow-run`;
+/// `working-memory` and `todos`, whose id is their chat's; `summary:CHAT` and `trace:CHAT`; and
+/// `collection:NAME`, whose documents are the application's bare values.
+///
+/// ```
+/// # use sheafdb::*;
+/// # let store = Store::memory();
+/// store.kind("agent")?.put("planner", br#"{"max_iterations": 8}"#)?;
+/// assert_eq!(store.agents().get("planner")?.unwrap().max_iterations, Some(8));
+/// assert!(store.kind("agent")?.put("planner", br#"{"max_iteration": 8}"#).is_err());
+/// # Ok::<(), Error>(())
+/// ```
+pub struct AnyKind<'a>(Box<dyn Kind + 'a>);
+
+const NAMES: &str = "agent, session, conversation, working-memory, todos, summary:CHAT, trace:CHAT, llm-config, \
+                     upload, workflow, workflow-run and collection:NAME";
+
+impl<'a> AnyKind<'a> {
+    pub(crate) fn new(repo: &'a Repo, name: &str) -> Result<Self> {
+        fn of<T: Document>(repo: &Repo) -> Box<dyn Kind + '_> {
+            Box::new(Documents::<T>::new(repo))
+        }
+        Ok(Self(match name.split_once(':').unwrap_or((name, "")) {
+            ("agent" | "agents", "") => of::<Agent>(repo),
+            ("session" | "sessions", "") => of::<Session>(repo),
+            ("conversation" | "conversations", "") => of::<Conversation>(repo),
+            ("working-memory", "") => of::<WorkingMemory>(repo),
+            ("todos", "") => of::<TodoList>(repo),
+            ("llm-config" | "llm-configs", "") => of::<LlmConfig>(repo),
+            ("upload" | "uploads", "") => of::<Upload>(repo),
+            ("workflow" | "workflows", "") => of::<Workflow>(repo),
+            ("workflow-run" | "workflow-runs", "") => of::<WorkflowRun>(repo),
+            ("summary" | "summaries", chat) if !chat.is_empty() => {
+                Box::new(Summaries::summaries(repo, chat.into()))
+            }
+            ("trace" | "traces", chat) if !chat.is_empty() => Box::new(Traces::traces(repo, chat.into())),
+            ("collection", name) if !name.is_empty() => Box::new(Bare(Items::collection(repo, name.into()))),
+            _ => return Err(Error::Invalid(format!("there is no kind {name:?}; the kinds are {NAMES}"))),
+        }))
+    }
+
+    /// Up to `limit` documents, in their port's order. Traces come as headers, and a collection's values in
+    /// envelopes with their ids.
+    pub fn list(&self, after: Option<PageToken>, limit: usize) -> Result<Page<Json>> {
+        self.0.page(after, limit)
+    }
+
+    /// One document, or `None` if there is none.
+    pub fn get(&self, id: &str) -> Result<Option<Json>> {
+        self.0.one(id)
+    }
+
+    /// Creates or replaces a document, and returns it as it is stored. Absent fields take their defaults, and a
+    /// field that the kind does not have is an error.
+    pub fn put(&self, id: &str, json: &[u8]) -> Result<Json> {
+        crate::limits::check_bytes("a document", json.len(), crate::limits::VALUE_BYTES)?;
+        self.0.store(id, json)
+    }
+
+    /// Deletes a document, and says whether there was one.
+    pub fn delete(&self, id: &str) -> Result<bool> {
+        self.0.erase(id)
+    }
+}
+
+trait Kind {
+    fn page(&self, after: Option<PageToken>, limit: usize) -> Result<Page<Json>>;
+    fn one(&self, id: &str) -> Result<Option<Json>>;
+    fn store(&self, id: &str, json: &[u8]) -> Result<Json>;
+    fn erase(&self, id: &str) -> Result<bool>;
+}
+
+impl<T: Document> Kind for Documents<'_, T> {
+    fn page(&self, after: Option<PageToken>, limit: usize) -> Result<Page<Json>> {
+        // A part of a chat has no listing of its own, and sub-sessions are documents like any other.
+        let group = match T::OWNS_FOLDER {
+            true => crate::repo::documents::listed::<T>(),
+            false => crate::repo::documents::listed::<Conversation>(),
+        };
+        self.list_group(vec![group]).after(after).limit(limit).fetch()?.try_map(to_json)
+    }
+
+    fn one(&self, id: &str) -> Result<Option<Json>> {
+        self.get(id.to_owned())?.map(to_json).transpose()
+    }
+
+    fn store(&self, id: &str, json: &[u8]) -> Result<Json> {
+        let mut document: T = parse(T::KIND, json)?;
+        check_id(document.id(), id)?;
+        document.set_id(id.to_owned().into());
+        self.save(document).and_then(to_json)
+    }
+
+    fn erase(&self, id: &str) -> Result<bool> {
+        self.delete(id.to_owned())
+    }
+}
+
+struct Bare<'a>(Items<'a, Json>);
+
+impl Kind for Bare<'_> {
+    fn page(&self, after: Option<PageToken>, limit: usize) -> Result<Page<Json>> {
+        self.0.page(after, limit)
+    }
+
+    fn one(&self, id: &str) -> Result<Option<Json>> {
+        Ok(self.0.get(id)?.map(|item| item.value))
+    }
+
+    fn store(&self, id: &str, json: &[u8]) -> Result<Json> {
+        let value: Json = text::parse_document(|| "the value".into(), json)
+            .map_err(|damage| Error::Invalid(damage.to_string()))?;
+        Ok(self.0.save((id, value))?.value)
+    }
+
+    fn erase(&self, id: &str) -> Result<bool> {
+        self.0.delete(id)
+    }
+}
+
+impl Kind for Summaries<'_> {
+    fn page(&self, after: Option<PageToken>, limit: usize) -> Result<Page<Json>> {
+        self.list().after(after).limit(limit).fetch()?.try_map(to_json)
+    }
+
+    fn one(&self, id: &str) -> Result<Option<Json>> {
+        self.get(number(id)?)?.map(to_json).transpose()
+    }
+
+    fn store(&self, id: &str, json: &[u8]) -> Result<Json> {
+        self.save(Summary { number: number(id)?, ..parse("summary", json)? }).and_then(to_json)
+    }
+
+    fn erase(&self, id: &str) -> Result<bool> {
+        self.delete(number(id)?)
+    }
+}
+
+impl Kind for Traces<'_> {
+    fn page(&self, after: Option<PageToken>, limit: usize) -> Result<Page<Json>> {
+        self.headers().after(after).limit(limit).fetch()?.try_map(to_json)
+    }
+
+    fn one(&self, id: &str) -> Result<Option<Json>> {
+        self.get(id)?.map(to_json).transpose()
+    }
+
+    fn store(&self, id: &str, json: &[u8]) -> Result<Json> {
+        let trace: Trace = parse("trace", json)?;
+        check_id(trace.header.id.assigned(), id)?;
+        self.record(trace.id(id)).and_then(to_json)
+    }
+
+    fn erase(&self, id: &str) -> Result<bool> {
+        self.delete(id)
+    }
+}
+
+fn parse<T: DeserializeOwned>(kind: &str, json: &[u8]) -> Result<T> {
+    text::parse_strictly(json).map_err(|problem| Error::Invalid(format!("not a valid {kind}: {problem}")))
+}
+
+fn check_id(stated: Option<&str>, id: &str) -> Result<()> {
+    match stated.filter(|stated| *stated != id) {
+        Some(stated) => Err(Error::Invalid(format!("the document's `id` is {stated:?}, not {id:?}"))),
+        None => Ok(()),
+    }
+}
+
+fn number(id: &str) -> Result<u64> {
+    id.parse().map_err(|_| Error::Invalid(format!("the id of a summary is its number, not {id:?}")))
+}
+
+fn to_json(document: impl Serialize) -> Result<Json> {
+    // Not `Json::new`: the document's own levels do not count toward the limit on nesting.
+    serde_json::to_string(&document)
+        .map(|text| Json::from_valid(&text))
+        .map_err(|error| Error::Invalid(error.to_string()))
+}
