@@ -19,10 +19,13 @@
 mod admin;
 pub mod backend;
 mod error;
+pub mod graph;
+mod layout;
 pub mod limits;
 mod model;
 mod options;
 mod repo;
+pub mod search;
 #[cfg(test)]
 mod simulation;
 mod store;
@@ -40,6 +43,7 @@ pub use backend::Finding;
 pub use backend::file::{Access, Durability};
 pub use error::{Damage, Error, Result};
 pub use jiff::Timestamp;
+pub use layout::Layout;
 pub use model::*;
 pub use options::Options;
 pub use repo::catalog::agents::Agents;
@@ -63,8 +67,8 @@ pub use repo::chats::subscription::{ChangeKind, ChangeStream, SessionChange, Sub
 pub use repo::chats::summaries::Summaries;
 pub use repo::chats::traces::Traces;
 pub use repo::{
-    Batch, Document, Documents, Layout, List, Lockable, Page, PageToken, Pending, Query, Reads, Repo,
-    Revision, Scope, Transaction, Writes,
+    Batch, Document, Documents, List, Lockable, Page, PageToken, Pending, Query, Reads, Repo, Revision,
+    Scope, Transaction, Writes,
 };
 pub use store::Store;
 pub use text::{Json, Object, decoded};

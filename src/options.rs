@@ -10,9 +10,10 @@ use crate::backend::file::{Access, Config, Durability, FileBackend};
 use crate::backend::memory::MemoryBackend;
 use crate::backend::{Backend, name_for};
 use crate::error::{Error, Result};
+use crate::layout::Layout;
 use crate::repo::catalog::keyring::Keyring;
 use crate::repo::catalog::starter::Starter;
-use crate::repo::{Layout, Repo, Settings};
+use crate::repo::{Repo, Settings};
 use crate::store::Store;
 
 /// Opens a [`Store`] with other settings than the defaults.

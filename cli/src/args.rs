@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::commands::{operations, perspectives};
+
 /// Plain files with a database's guarantees, for everything that an AI agent must remember.
 #[derive(Parser)]
 #[command(name = "sheaf", version, after_help = EXIT_STATUS)]
@@ -86,6 +88,10 @@ pub enum Command {
     /// Print changes to sessions as they happen
     #[command(after_help = "Example:\n  sheaf --json watch")]
     Watch,
+    #[command(flatten)]
+    Perspectives(perspectives::Command),
+    #[command(flatten)]
+    Operations(operations::Command),
 }
 
 #[derive(Args)]

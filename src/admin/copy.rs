@@ -1,8 +1,7 @@
 //! Moves folders between backends, byte for byte.
 
-use crate::backend::{Backend, Change, EntryKind, Folder, Op, Schema};
+use crate::backend::{Backend, Change, EntryKind, Folder, Op};
 use crate::error::Result;
-use crate::repo::Layout;
 
 /// Every folder of every namespace, in order.
 pub fn folders(backend: &dyn Backend) -> Result<Vec<Folder>> {
@@ -18,7 +17,7 @@ pub fn copy_folder(from: &dyn Backend, to: &dyn Backend, folder: &Folder) -> Res
     let only = std::slice::from_ref(folder);
     let (view, mut change) = (from.view(only)?, Change { create: true, ..Change::new(folder.clone()) });
     for entry in view.entries(folder, "")? {
-        let op = match Layout.kind(&folder.collection(), &entry.name) {
+        let op = match from.schema().kind(&folder.collection(), &entry.name) {
             EntryKind::Document => view.get(folder, &entry.name)?.map(Op::Put),
             _ => view
                 .open(folder, &entry.name)?

@@ -7,3 +7,6 @@ pub mod export;
 pub mod import;
 pub mod kinds;
 pub mod stats;
+
+/// The collections in which this module keeps records of its own.
+pub const KINDS: &[crate::repo::layout::Kind] = &[];

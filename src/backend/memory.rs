@@ -67,6 +67,10 @@ impl MemoryBackend {
 }
 
 impl Backend for MemoryBackend {
+    fn schema(&self) -> &dyn Schema {
+        &*self.schema
+    }
+
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>> {
         Ok(Box::new(self.acquire(folders, 1)?))
     }

@@ -30,6 +30,9 @@ use crate::error::{Damage, Result};
 
 /// A place to keep folders.
 pub trait Backend: Send + Sync {
+    /// The schema that it was opened with.
+    fn schema(&self) -> &dyn Schema;
+
     /// A view of `folders` in which no commit is half visible. Writers to them wait while it lives.
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>>;
 

@@ -1,4 +1,4 @@
-//! Tells a backend what lies where in a store.
+//! What lies where in the collections of the ports.
 
 use serde::de::DeserializeOwned;
 
@@ -8,44 +8,41 @@ use super::chats::amendments::Entry;
 use super::chats::drafts::Chunk;
 use super::chats::line::StoredLine;
 use super::chats::{files, headers};
-use super::indexing::indexer;
 use super::{Document, slot};
-use crate::backend::{Collection, EntryKind, Indexer, Schema};
+use crate::backend::{EntryKind, Indexer};
 use crate::model::*;
 use crate::text::Json;
 
-/// The layout of a Sheaf store. A backend is opened with it.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Layout;
+pub type Validate = fn(&[u8]) -> Result<(), serde_json::Error>;
+/// A file by name, where `*` stands for anything.
+pub type File = (&'static str, EntryKind, Validate);
 
-type Validate = fn(&[u8]) -> Result<(), serde_json::Error>;
-
-struct Kind {
+pub struct Kind {
     /// The collection's path below a namespace. A final `/` stands for any one name.
-    collection: &'static str,
-    indexer: Option<Indexer>,
-    /// Each file by name, where `*` stands for anything.
-    entries: &'static [(&'static str, EntryKind, Validate)],
+    pub collection: &'static str,
+    pub indexer: Option<Indexer>,
+    pub entries: &'static [File],
 }
 
-const fn document<T: Document>() -> (&'static str, EntryKind, Validate) {
+pub const fn document<T: Document>() -> File {
     (T::FILE, EntryKind::Document, is::<T>)
 }
 
 /// A collection whose folders each hold a `T`, and the entries given.
 macro_rules! kind {
     ($document:ty $(, $entry:expr)*) => {
-        Kind {
-            collection: <$document>::COLLECTION,
-            indexer: Some(indexer::<$document>()),
-            entries: &[document::<$document>() $(, $entry)*],
+        $crate::repo::layout::Kind {
+            collection: <$document as $crate::repo::Document>::COLLECTION,
+            indexer: Some($crate::repo::indexing::indexer::<$document>()),
+            entries: &[$crate::repo::layout::document::<$document>() $(, $entry)*],
         }
     };
 }
+pub(crate) use kind;
 
-const WORKSPACE: (&str, EntryKind, Validate) = ("workspace/*", EntryKind::Blob, anything);
+const WORKSPACE: File = ("workspace/*", EntryKind::Blob, anything);
 
-const KINDS: &[Kind] = &[
+pub const KINDS: &[Kind] = &[
     Kind {
         collection: files::COLLECTION,
         indexer: Some(headers::CHATS),
@@ -75,45 +72,10 @@ const KINDS: &[Kind] = &[
     Kind { collection: workspace::COLLECTION, indexer: None, entries: &[WORKSPACE] },
 ];
 
-fn is<T: DeserializeOwned>(json: &[u8]) -> Result<(), serde_json::Error> {
+pub fn is<T: DeserializeOwned>(json: &[u8]) -> Result<(), serde_json::Error> {
     slot::parse::<T>(json).map(drop)
 }
 
-fn anything(_: &[u8]) -> Result<(), serde_json::Error> {
+pub fn anything(_: &[u8]) -> Result<(), serde_json::Error> {
     Ok(())
-}
-
-fn kind_at(path: &str) -> Option<&'static Kind> {
-    let (_, below_namespace) = path.split_once('/')?;
-    KINDS.iter().find(|kind| match below_namespace.strip_prefix(kind.collection) {
-        Some(name) => name.is_empty() != kind.collection.ends_with('/') && !name.contains('/'),
-        None => false,
-    })
-}
-
-fn entry_in(collection: &Collection, entry: &str) -> Option<(EntryKind, Validate)> {
-    let is_named = |name: &str| match name.split_once('*') {
-        Some((directory, extension)) => entry.starts_with(directory) && entry.ends_with(extension),
-        None => entry == name,
-    };
-    let found = kind_at(collection.path())?.entries.iter().find(|(name, ..)| is_named(name));
-    found.map(|(_, kind, validate)| (*kind, *validate))
-}
-
-impl Schema for Layout {
-    fn is_collection(&self, path: &str) -> bool {
-        kind_at(path).is_some()
-    }
-
-    fn indexer(&self, collection: &Collection) -> Option<Indexer> {
-        kind_at(collection.path())?.indexer
-    }
-
-    fn kind(&self, collection: &Collection, entry: &str) -> EntryKind {
-        entry_in(collection, entry).map_or(EntryKind::Foreign, |(kind, _)| kind)
-    }
-
-    fn validate(&self, collection: &Collection, entry: &str, json: &[u8]) -> Result<(), serde_json::Error> {
-        entry_in(collection, entry).map_or(Ok(()), |(_, validate)| validate(json))
-    }
 }

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Layout, Repo};
+use super::Repo;
 use crate::backend::{
     Change, Collection, Entry, Erasure, Folder, Key, Line, Lines, LogReader, LogState, MAX_SEQ, MemoryLog,
-    Op, Order, Row, Scan, Schema, Seqs, Staged, Txn, View, check_entry,
+    Op, Order, Row, Scan, Seqs, Staged, Txn, View, check_entry,
 };
 use crate::error::{Error, Result};
 use crate::{limits, text};
@@ -319,14 +319,22 @@ impl View for Tx<'_> {
     }
 
     fn scan(&self, scan: &Scan) -> Result<Vec<Arc<Row>>> {
-        let Some(indexer) = Layout.indexer(&scan.collection) else { return Ok(Vec::new()) };
+        let Some(indexer) = self.repo.backend().schema().indexer(&scan.collection) else {
+            return Ok(Vec::new());
+        };
         let changed = self.changes.keys().filter(|folder| folder.is_in(&scan.collection));
         let fresh: Vec<_> = changed.map(|folder| (folder.name(), (indexer.compute)(self, folder))).collect();
         Ok(scan.overlay(self.txn.scan(&scan.widened(fresh.len()))?, fresh))
     }
 
     fn header(&self, folder: &Folder) -> Result<Option<Arc<Row>>> {
-        match Layout.indexer(&folder.collection()).filter(|_| self.changes.contains_key(folder)) {
+        match self
+            .repo
+            .backend()
+            .schema()
+            .indexer(&folder.collection())
+            .filter(|_| self.changes.contains_key(folder))
+        {
             Some(indexer) => {
                 Ok((indexer.compute)(self, folder).map(|header| Row::new(folder.name(), header)))
             }

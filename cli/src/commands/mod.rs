@@ -3,6 +3,8 @@
 mod append;
 mod check;
 mod demo;
+pub mod operations;
+pub mod perspectives;
 mod sessions;
 mod show;
 mod transfer;
@@ -28,6 +30,8 @@ pub fn run(command: Command, context: &mut Context) -> Result {
         Command::Rm { ids } => sessions::rm(context, &ids),
         Command::Check { repair } => check::check(context, repair),
         Command::Watch => sessions::watch(context),
+        Command::Perspectives(command) => perspectives::run(command, context),
+        Command::Operations(command) => operations::run(command, context),
     }
 }
 

@@ -124,6 +124,10 @@ impl Drop for PerProcess {
 }
 
 impl Backend for FileBackend {
+    fn schema(&self) -> &dyn Schema {
+        &*self.schema
+    }
+
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>> {
         let instance = self.instance()?;
         Ok(Box::new(Locked {

@@ -1,5 +1,8 @@
 //! An open store, which hands out the ports.
 
+mod operations;
+mod perspectives;
+
 use std::io::{Read, Write};
 use std::path::Path;
 

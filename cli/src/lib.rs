@@ -1,0 +1,34 @@
+//! The `sheaf` command, as a function for its binary and for the Python package to call.
+
+mod args;
+mod commands;
+mod failure;
+mod output;
+mod table;
+
+use std::ffi::OsString;
+
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::commands::Context;
+use crate::output::Output;
+
+/// Done, but something was damaged or skipped. Wrong usage is 2, which clap returns.
+const INCOMPLETE: u8 = 3;
+
+/// Runs the command line `args`, whose first is the program's name, and returns the exit status.
+pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let Cli { location, json, command } = Cli::parse_from(args);
+    let mut context = Context::new(location, Output::new(json));
+    let outcome = commands::run(command, &mut context);
+    let mut out = context.close();
+    match outcome.and(out.flush()) {
+        Err(failure) if !failure.is_closed_pipe() => {
+            output::complain(&failure);
+            1
+        }
+        _ if out.has_warned() => INCOMPLETE,
+        _ => 0,
+    }
+}

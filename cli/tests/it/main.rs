@@ -1,0 +1,7 @@
+//! The command, in real processes.
+
+mod contract;
+mod faults;
+mod operations;
+mod perspectives;
+mod support;

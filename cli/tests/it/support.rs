@@ -1,0 +1,67 @@
+//! Runs the command on a store in a temporary directory.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub struct Sandbox(TempDir);
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// The store is `data`, which does not exist at first.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.0.path().join(relative)
+    }
+
+    /// With all three streams piped.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sheaf"));
+        command.args(args).current_dir(self.0.path()).env_remove("SHEAF_DATA").env_remove("SHEAF_SECRET_KEY");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn run(&self, args: &[&str], stdin: impl AsRef<[u8]>) -> Outcome {
+        Outcome::of(&mut self.command(args), stdin.as_ref())
+    }
+
+    /// Runs with `--json`, requires success, and returns the lines.
+    #[track_caller]
+    pub fn json(&self, args: &[&str], stdin: impl AsRef<[u8]>) -> Vec<Value> {
+        let outcome = self.run(&[&["--json"], args].concat(), stdin);
+        assert_eq!(outcome.status, 0, "{args:?}: {}", outcome.stderr);
+        outcome.lines()
+    }
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command, stdin: &[u8]) -> Self {
+        let mut child = command.spawn().unwrap();
+        let mut pipe = child.stdin.take().unwrap();
+        let output = std::thread::scope(|scope| {
+            // A command that refuses its input need not read all of it.
+            scope.spawn(move || pipe.write_all(stdin));
+            child.wait_with_output().unwrap()
+        });
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Self { status: output.status.code().expect("it was killed"), stdout, stderr }
+    }
+
+    pub fn lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}

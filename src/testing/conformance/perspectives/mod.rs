@@ -1,0 +1,5 @@
+//! Perspectives and vector stores.
+
+use super::Case;
+
+pub const GROUPS: &[&[Case]] = &[];

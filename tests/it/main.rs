@@ -1,0 +1,6 @@
+//! The library, as an application uses it.
+
+mod faults;
+mod operations;
+mod perspectives;
+mod ports;
