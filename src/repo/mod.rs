@@ -18,6 +18,7 @@ mod scope;
 pub mod slot;
 mod transaction;
 pub mod tx;
+pub mod vectors;
 
 pub use batch::{Batch, Pending};
 pub use context::{Repo, Settings};
