@@ -5,6 +5,7 @@
 
 mod address;
 mod change;
+pub(crate) mod derived;
 mod feed;
 pub(crate) mod file;
 mod header;
@@ -13,6 +14,7 @@ pub(crate) mod memory;
 mod table;
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -67,6 +69,13 @@ pub trait Backend: Send + Sync {
         Vec::new()
     }
 
+    /// An existing directory for derived files, if this handle may keep any. Erasing a folder removes every file
+    /// in it that is not known to hold nothing of that folder.
+    #[doc(hidden)]
+    fn derived_directory(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// Makes every commit so far durable in its final place.
     fn checkpoint(&self) -> Result<()> {
         Ok(())
@@ -80,6 +89,11 @@ pub trait View {
 
     /// The size of an entry in bytes.
     fn size(&self, folder: &Folder, entry: &str) -> Result<Option<u64>>;
+
+    /// A number that is different whenever the entry's bytes are, if one can be had without reading them.
+    fn stamp(&self, _folder: &Folder, _entry: &str) -> Option<u64> {
+        None
+    }
 
     /// Any entry, as a stream of bytes.
     fn open(&self, folder: &Folder, entry: &str) -> Result<Option<Box<dyn Read + Send>>>;

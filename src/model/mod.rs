@@ -10,9 +10,11 @@ mod conversation;
 mod item;
 mod llm_config;
 mod message;
+pub(crate) mod perspective;
 mod session;
 mod trace;
 mod upload;
+mod vector;
 mod workflow;
 
 pub use agent::{Agent, AgentId, AgentStatus};
@@ -29,4 +31,5 @@ pub use message::{Amendment, Appended, Attachment, Draft, Message, MessageId, Ne
 pub use session::{ForkPoint, NewSession, Parent, Session, SessionHeader, SessionId, SessionStatus};
 pub use trace::{Tokens, Trace, TraceBody, TraceHeader, TraceId};
 pub use upload::{Upload, UploadId};
+pub use vector::*;
 pub use workflow::{Workflow, WorkflowId, WorkflowRun, WorkflowRunId, WorkflowRunStatus};
