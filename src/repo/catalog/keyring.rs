@@ -60,6 +60,10 @@ impl Keyring {
         decrypt().map(Revealed).ok_or_else(|| failure("it was altered, or encrypted for another config"))
     }
 
+    pub(crate) fn can_seal(&self) -> bool {
+        !self.0.is_empty()
+    }
+
     pub(crate) fn has_key_for(&self, sealed: &str) -> bool {
         self.key_for(sealed).is_some()
     }

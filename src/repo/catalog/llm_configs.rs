@@ -5,9 +5,11 @@ use super::names::{self, Named};
 use crate::backend::{Collection, Erasure, Folder, Header};
 use crate::error::{Error, Result};
 use crate::model::{LlmConfig, LlmConfigId, Revealed, Secret, SecretForm};
+use crate::repo::chats::redact::has_literal_credential;
 use crate::repo::documents::{document, port};
 use crate::repo::tx::Tx;
 use crate::repo::{Document, Documents, Locks, Reads, Repo};
+use crate::text::Json;
 
 /// LLM configs. An API key is encrypted before it reaches any file.
 ///
@@ -36,6 +38,14 @@ impl Document for LlmConfig {
     fn admit(&mut self, old: Option<&Self>, tx: &mut Tx, folder: &Folder) -> Result<()> {
         self.name = self.name().into();
         names::claim(tx, folder, &self.name, old)?;
+        let is_new = old.is_none_or(|old| old.parameters != self.parameters);
+        if is_new && has_literal_credential(&Json::new(&self.parameters)?) {
+            return Err(Error::Invalid(
+                "`parameters` is not encrypted, and holds a credential: move it to `api_key`, or write a \
+                 reference such as ${PROXY_TOKEN} in its place"
+                    .into(),
+            ));
+        }
         let (repo, id, old_key) = (tx.repo(), self.id.as_str(), old.and_then(|old| old.api_key.as_ref()));
         match self.api_key.as_ref().map(Secret::form) {
             Some(SecretForm::Clear("")) => self.api_key = None,

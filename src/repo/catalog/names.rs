@@ -46,7 +46,7 @@ pub fn claim<T: Named>(view: &dyn View, folder: &Folder, name: &str, old: Option
     Err(Error::exists(T::KIND, name))
 }
 
-fn holders(view: &dyn View, collection: &Collection, name: &str) -> Result<Vec<Folder>> {
+pub fn holders(view: &dyn View, collection: &Collection, name: &str) -> Result<Vec<Folder>> {
     let rows = view.scan(&Scan::new(collection.clone(), vec![group(name)]))?;
     Ok(rows.iter().map(|row| collection.folder(&row.name)).collect())
 }

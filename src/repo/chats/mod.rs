@@ -11,7 +11,7 @@ pub mod line;
 pub mod messages;
 pub mod parts;
 mod purge;
-mod redact;
+pub mod redact;
 pub mod sessions;
 pub mod stream;
 pub mod subscription;

@@ -15,10 +15,15 @@ pub fn redact(json: &mut Json) {
     let lower = json.as_str().to_ascii_lowercase();
     let mentions = |word: &&str| memchr::memmem::find(lower.as_bytes(), word.as_bytes()).is_some();
     if ANYWHERE.iter().chain(&["headers"]).any(mentions)
-        && let Some(cleaned) = cleaned(json.as_str(), false)
+        && let Some(cleaned) = cleaned(json.as_str(), false, |_| true)
     {
         *json = Json::from_valid(&cleaned);
     }
+}
+
+/// Whether `json` has a credential that is written out, and not left to a `${VAR}`.
+pub fn has_literal_credential(json: &Json) -> bool {
+    cleaned(json.as_str(), false, |value| value != r#""""# && !value.contains("${")).is_some()
 }
 
 pub fn is_credential(name: &str, in_headers: bool) -> bool {
@@ -27,7 +32,7 @@ pub fn is_credential(name: &str, in_headers: bool) -> bool {
 }
 
 /// `None` if there is nothing to drop, so that the text stays as it is.
-fn cleaned(json: &str, in_headers: bool) -> Option<String> {
+fn cleaned(json: &str, in_headers: bool, is_secret: fn(&str) -> bool) -> Option<String> {
     let (members, [open, close]): (Vec<(Option<String>, &RawValue)>, _) = match json.as_bytes().first()? {
         b'{' => {
             let fields: IndexMap<String, _> = serde_json::from_str(json).ok()?;
@@ -40,8 +45,11 @@ fn cleaned(json: &str, in_headers: bool) -> Option<String> {
         // Headers as they are sent, one to a line.
         b'"' if in_headers => {
             let text: String = serde_json::from_str(json).ok()?;
-            let is_kept =
-                |line: &&str| !line.split_once(':').is_some_and(|(name, _)| is_credential(name, true));
+            let is_kept = |line: &&str| {
+                !line
+                    .split_once(':')
+                    .is_some_and(|(name, value)| is_credential(name, true) && is_secret(value))
+            };
             let kept: String = text.split_inclusive('\n').filter(is_kept).collect();
             return (kept != text).then(|| Json::from(kept.as_str()).to_string());
         }
@@ -50,12 +58,14 @@ fn cleaned(json: &str, in_headers: bool) -> Option<String> {
     let (mut kept, mut is_changed) = (Vec::new(), false);
     for (name, value) in members {
         // An object under such a name describes a credential, as in a tool's schema, and is not one.
-        let is_dropped = match &name {
+        let is_named = match &name {
             Some(name) => is_credential(name, in_headers) && value.get().starts_with(['"', '[']),
             None => in_headers && header_name(value.get()).is_some_and(|name| is_credential(&name, true)),
         };
+        let is_dropped = is_named && is_secret(value.get());
         let opens_headers = name.as_ref().is_some_and(|name| name.to_ascii_lowercase().ends_with("headers"));
-        let inner = (!is_dropped).then(|| cleaned(value.get(), in_headers || opens_headers)).flatten();
+        let inner =
+            (!is_dropped).then(|| cleaned(value.get(), in_headers || opens_headers, is_secret)).flatten();
         is_changed |= is_dropped || inner.is_some();
         let label = name.map(|name| format!("{}:", Json::from(name.as_str()))).unwrap_or_default();
         kept.extend((!is_dropped).then(|| label + inner.as_deref().unwrap_or(value.get())));

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use super::amendments::hidden_among;
 use super::files::{self, Chat};
 use super::stream::Source;
-use super::window::calls_before;
+use super::window::{calls_before, results_after};
 use crate::backend::{Erasure, Folder, Order, View};
 use crate::error::{Error, Result};
-use crate::model::{Context, SessionId, Summary};
+use crate::model::{Context, Message, SessionId, Summary};
 use crate::repo::tx::Tx;
 use crate::repo::{List, Page, Reads, Repo, Scope, Writes, slot};
 
@@ -48,7 +48,7 @@ impl<'a, S: Reads> Summaries<'a, S> {
         )
     }
 
-    /// The summaries, and the messages that they do not cover.
+    /// The summaries, and the messages that they do not cover. No call is parted from its result.
     pub fn context(&self) -> Result<Context> {
         self.0.read(|view, folder| {
             let Page { items: mut summaries, mut damage, .. } = all_served(view, folder)?;
@@ -65,8 +65,16 @@ impl<'a, S: Reads> Summaries<'a, S> {
             gaps.extend(covered.checked_add(1).map(|first| first..=u64::MAX));
             let mut messages = Vec::new();
             for gap in gaps {
-                let shown = messages.last().map_or(0, |last: &crate::Message| last.seq);
-                let earlier = Source::visible(view, folder, shown + 1..=gap.start() - 1, Order::Descending)?;
+                let summarized = |shown: &[Message], order| {
+                    Source::visible(
+                        view,
+                        folder,
+                        shown.last().map_or(1, |last| last.seq + 1)..=gap.start() - 1,
+                        order,
+                    )
+                };
+                messages.extend(results_after(&messages, summarized(&messages, Order::Ascending)?)?);
+                let earlier = summarized(&messages, Order::Descending)?;
                 let page = Page::gather(Source::visible(view, folder, gap, Order::Ascending)?, usize::MAX)?;
                 messages.extend(calls_before(&page, earlier)?);
                 messages.extend(page.items);

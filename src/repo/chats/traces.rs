@@ -145,12 +145,13 @@ fn record(tx: &mut Tx, folder: &Folder, Trace { mut header, mut body }: Trace) -
         text::check_depth(json.as_str().as_bytes(), 0).map(|()| redact(json))?;
     }
     // What follows from where the line lies is not stored, so that a copied chat is right.
-    let header = TraceHeader { seq: 0, session: SessionId::default(), body_expired: false, ..header };
+    let header =
+        TraceHeader { seq: 0, session: SessionId::default(), body_expired: body.is_none(), ..header };
     let entry = body_entry(&header.id)?;
     body.as_ref().map(|body| slot::store(tx, folder, &entry, None, body)).transpose()?;
     let seq = tx.append_object(folder, files::TRACES, &header)?;
     expire(tx, folder)?;
-    Ok(TraceHeader { seq, body_expired: body.is_none(), ..header })
+    Ok(TraceHeader { seq, ..header })
 }
 
 fn expire(tx: &mut Tx, folder: &Folder) -> Result<()> {
@@ -159,15 +160,11 @@ fn expire(tx: &mut Tx, folder: &Folder) -> Result<()> {
         return Ok(());
     }
     // Usually one body is due, and the one before it has gone already. If not, all are looked at.
-    if state.count == state.last_seq {
-        let due =
-            objects::<TraceHeader>(tx, folder, files::TRACES, 1..=state.last_seq - kept, Order::Descending)?;
-        let due: Vec<_> = due.take(2).flatten().flat_map(|header| body_entry(&header.id)).collect();
-        let present =
-            due.iter().map(|entry| Ok(tx.size(folder, entry)?.is_some())).collect::<Result<Vec<_>>>()?;
-        if present == [true, false] {
-            return tx.remove(folder, &due[0]);
-        }
+    if let [due, before] = &bodies_beyond(tx, folder, kept)?[..]
+        && tx.size(folder, due)?.is_some()
+        && tx.size(folder, before)?.is_none()
+    {
+        return tx.remove(folder, due);
     }
     let mut bodies: HashSet<_> =
         tx.entries(folder, files::TRACE_BODIES)?.into_iter().map(|entry| entry.name).collect();
@@ -176,6 +173,25 @@ fn expire(tx: &mut Tx, folder: &Folder) -> Result<()> {
     let owned =
         newest_first.flatten().flat_map(|header| body_entry(&header.id)).filter(|entry| bodies.remove(entry));
     owned.take(count).skip(kept as usize).try_for_each(|entry| tx.remove(folder, &entry))
+}
+
+/// The entries of the two bodies that were recorded before the newest `kept`, newest first.
+fn bodies_beyond(view: &dyn View, folder: &Folder, mut kept: u64) -> Result<Vec<String>> {
+    let (mut lines, mut entries) =
+        (view.read_log(folder, files::TRACES, ALL, Order::Descending)?, Vec::new());
+    let no_body = memchr::memmem::Finder::new("body_expired");
+    while entries.len() < 2
+        && let Ok(Some(line)) = lines.next_line()
+    {
+        // Parsing every line on the way would cost more than the rest of a turn.
+        let header = || slot::parse::<TraceHeader>(line.json).unwrap_or_default();
+        match kept {
+            _ if no_body.find(line.json).is_some() && header().body_expired => {}
+            0 => entries.extend(body_entry(&header().id)),
+            _ => kept -= 1,
+        }
+    }
+    Ok(entries)
 }
 
 /// Turn ids need only be unique within a session. A `parent_turn` that names none of its own session's turns
@@ -187,7 +203,11 @@ fn descendants<S: Reads>(root: &Chat<S>, turn: String) -> Result<Page<TraceHeade
     }
     let (mut found, mut seen) = (Page::default(), HashSet::new());
     let mut chats = vec![(root.id.clone(), Reach::Below(HashSet::from([turn])))];
-    while let Some((id, mut reach)) = chats.pop().filter(|(id, _)| seen.insert(id.clone())) {
+    while let Some((id, mut reach)) = chats.pop() {
+        // A person's edit can make parents circular.
+        if !seen.insert(id.clone()) {
+            continue;
+        }
         let Page { items: mut rest, damage, .. } =
             Traces::traces(root.scope, id.clone()).headers().fetch()?;
         found.damage.extend(damage);

@@ -5,7 +5,7 @@ use super::messages::Messages;
 use super::stream::Source;
 use crate::backend::Order;
 use crate::error::{Error, Result};
-use crate::model::{Budget, Content, Message, PendingCall};
+use crate::model::{Budget, Content, Message, PendingCall, Role};
 use crate::repo::logs::ALL;
 use crate::repo::{Page, Reads};
 
@@ -43,8 +43,14 @@ impl<S: Reads> Messages<'_, S> {
                     break;
                 }
                 let may_begin = !is_whole && next.content().tool_results.is_empty();
+                // No call is looked for beyond what the user said, since a result may have none.
+                let is_boundary = next.role == Role::User;
                 page.push(message)?;
-                is_whole |= may_begin && Outline::of(page.iter().rev()).start < page.len();
+                if may_begin {
+                    let Outline { start, orphans } = Outline::of(page.iter().rev());
+                    is_whole =
+                        start < page.len() && (is_boundary || orphans.last() != Some(&(page.len() - 1)));
+                }
             }
             let mut page = page.reversed();
             let Outline { start, orphans } = Outline::of(page.iter());
@@ -71,6 +77,26 @@ pub fn calls_before(
         }
     }
     needed.reverse();
+    Ok(needed)
+}
+
+/// The messages that `messages` needs after it in order not to end with an open call. `later` comes oldest first.
+pub fn results_after(
+    messages: &[Message],
+    later: impl Iterator<Item = Result<Message>>,
+) -> Result<Vec<Message>> {
+    let closing = messages.iter().rev().take_while(|message| uses_tools(&message.content())).count();
+    let (mut open, mut needed) = (Vec::new(), Vec::new());
+    for message in &messages[messages.len() - closing..] {
+        pair(&mut open, message.seq, message.content());
+    }
+    let mut later = later.filter(|message| !matches!(message, Err(Error::Damaged(_))));
+    while !open.is_empty()
+        && let Some(message) = later.next().transpose()?.filter(|message| uses_tools(&message.content()))
+    {
+        pair(&mut open, message.seq, message.content());
+        needed.push(message);
+    }
     Ok(needed)
 }
 

@@ -8,6 +8,7 @@
 
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use super::deterministic;
 use crate::{Options, Store};
@@ -15,24 +16,67 @@ use crate::{Options, Store};
 /// A statement of behaviour, and the function that checks it on an empty store.
 type Case = (&'static str, fn(&Store));
 
-/// Declares functions that take a store, and lists them as the module's `CASES`.
+/// Declares functions that take a store and may use `?`, and lists them as the module's `CASES`.
 macro_rules! cases {
     ($($(#[$doc:meta])* fn $name:ident($store:ident) $body:block)*) => {
-        $($(#[$doc])* fn $name($store: &$crate::Store) $body)*
+        $($(#[$doc])* fn $name($store: &$crate::Store) {
+            let case = || -> $crate::Result<()> {
+                $body;
+                Ok(())
+            };
+            case().expect(stringify!($name));
+        })*
         pub const CASES: &[$crate::testing::conformance::Case] = &[$((stringify!($name), $name)),*];
     };
 }
 
-mod perspectives;
+/// Asserts that a result is this variant of `Error`, and that its message has the text given.
+macro_rules! refused {
+    ($result:expr, $variant:ident $(, $text:expr)?) => {
+        match $result {
+            Err(_error @ $crate::Error::$variant { .. }) => {
+                $(assert!(_error.to_string().contains($text), "{_error} does not mention {:?}", $text);)?
+            }
+            other => panic!("expected {}, found {:?}", stringify!($variant), other.map(drop)),
+        }
+    };
+}
 
-const GROUPS: &[&[&[Case]]] = &[perspectives::GROUPS];
+mod backend;
+mod batches;
+mod catalog;
+mod collections;
+mod context;
+mod credentials;
+mod documents;
+mod files;
+mod locks;
+mod messages;
+mod perspectives;
+mod sessions;
+mod support;
+mod threads;
+mod traces;
+mod whole_store;
+
+const GROUPS: &[&[&[Case]]] = &[
+    &[backend::CASES, documents::CASES, batches::CASES, threads::CASES, whole_store::CASES],
+    &[sessions::CASES, messages::CASES, context::CASES, traces::CASES],
+    &[catalog::CASES, credentials::CASES, files::CASES, collections::CASES],
+    perspectives::GROUPS,
+];
 
 /// Runs every case on an empty store of its own, which `open` makes with the options that it is given. Panics
 /// with the names of those that fail.
 #[track_caller]
 pub fn run<S: Deref<Target = Store>>(open: impl Fn(Options) -> S) {
-    let fails = |(_, case): &&Case| catch_unwind(AssertUnwindSafe(|| case(&open(deterministic())))).is_err();
-    let failed: Vec<_> = GROUPS.concat().concat().iter().filter(fails).map(|(name, _)| *name).collect();
+    let patient = GROUPS.concat().concat().into_iter().map(|case| (case, deterministic()));
+    let impatient =
+        locks::CASES.iter().map(|&case| (case, deterministic().lock_timeout(Duration::from_millis(200))));
+    let failure = |((name, case), options): (Case, Options)| {
+        catch_unwind(AssertUnwindSafe(|| case(&open(options)))).is_err().then_some(name)
+    };
+    let failed: Vec<_> = patient.chain(impatient).filter_map(failure).collect();
     assert!(failed.is_empty(), "these cases failed: {failed:#?}");
 }
 

@@ -1,8 +1,8 @@
-//! Verifies a whole store: first the backend checks the bytes, then what the files say of each other is checked.
+//! What the files of a chat say of each other, and of its parent.
 
 use std::io;
 
-use crate::backend::{Collection, Finding, Folder, Mend, Order, View, is_folder_name};
+use crate::backend::{Finding, Folder, Mend, Order, View};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Conversation, ConversationKind, Session};
 use crate::repo::chats::files;
@@ -10,31 +10,7 @@ use crate::repo::chats::line::StoredLine;
 use crate::repo::logs::objects;
 use crate::repo::{Documents, Locks, Reads, Repo, Writes, documents};
 
-pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
-    let mut findings = repo.backend().check(mend)?;
-    for collection in repo.backend().collections()? {
-        let Some((namespace, files::COLLECTION)) = collection.path().split_once('/') else { continue };
-        let repo = Repo::in_folder(repo.backend().clone(), repo.settings().clone(), namespace.into());
-        for name in
-            repo.read(&[], |view| view.folders(&collection))?.iter().filter(|name| is_folder_name(name))
-        {
-            let checked = check_chat(&repo, &collection, &collection.folder(name), mend, &mut findings);
-            // The backend has reported the files that cannot be read.
-            checked.or_else(|error| {
-                if matches!(error, Error::Damaged(_) | Error::Io { .. }) { Ok(()) } else { Err(error) }
-            })?;
-        }
-    }
-    Ok(findings)
-}
-
-fn check_chat(
-    repo: &Repo,
-    chats: &Collection,
-    folder: &Folder,
-    mend: Mend,
-    findings: &mut Vec<Finding>,
-) -> Result<()> {
+pub fn check_chat(repo: &Repo, folder: &Folder, mend: Mend, findings: &mut Vec<Finding>) -> Result<()> {
     let only = std::slice::from_ref(folder);
     findings.extend(
         repo.read(only, |view| check_blobs(view, folder))?
@@ -60,7 +36,7 @@ fn check_chat(
         return Ok(());
     };
     let Some(parent) = &session.parent else { return Ok(()) };
-    let parent_folder = repo.chat(&parent.session).unwrap_or_else(|_| chats.folder("-"));
+    let parent_folder = repo.chat(&parent.session).unwrap_or_else(|_| folder.collection().folder("-"));
     if parent_folder == *folder
         || !repo.read(std::slice::from_ref(&parent_folder), |view| files::exists(view, &parent_folder))?
     {

@@ -1,0 +1,39 @@
+//! Verifies a whole store: first the backend checks the bytes, then what the files say of each other is checked.
+
+mod catalog;
+mod chats;
+
+use crate::backend::{Finding, Folder, Mend, is_folder_name};
+use crate::error::{Error, Result};
+use crate::model::{Agent, LlmConfig, Upload};
+use crate::repo::chats::files;
+use crate::repo::{Document, Reads, Repo};
+
+/// Adds what is wrong with one folder to the findings.
+type Check = fn(&Repo, &Folder, Mend, &mut Vec<Finding>) -> Result<()>;
+
+const CHECKS: &[(&str, Check)] = &[
+    (files::COLLECTION, chats::check_chat),
+    (Agent::COLLECTION, catalog::check_name::<Agent>),
+    (LlmConfig::COLLECTION, catalog::check_name::<LlmConfig>),
+    (LlmConfig::COLLECTION, catalog::check_api_key),
+    (Upload::COLLECTION, catalog::check_upload),
+];
+
+pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
+    let mut findings = repo.backend().check(mend)?;
+    for (_, repo) in repo.namespaces()? {
+        for (kind, check) in CHECKS {
+            let collection = repo.collection(kind);
+            let names = repo.read(&[], |view| view.folders(&collection))?;
+            for name in names.iter().filter(|name| is_folder_name(name)) {
+                match check(&repo, &collection.folder(name), mend, &mut findings) {
+                    // The backend has reported the files that cannot be read.
+                    Err(Error::Damaged(_) | Error::Io { .. }) => {}
+                    checked => checked?,
+                }
+            }
+        }
+    }
+    Ok(findings)
+}
