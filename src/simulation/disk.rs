@@ -212,6 +212,13 @@ impl File for Descriptor {
         })
     }
 
+    fn set_modified(&self, time_ns: i64) -> io::Result<()> {
+        self.process.call(Call::Change, |files| {
+            files.set_modified(self.inode, time_ns);
+            Ok(())
+        })
+    }
+
     fn reserve(&self, _: u64, _: u64) -> io::Result<()> {
         self.process.call(Call::Grow, |_| Ok(()))
     }

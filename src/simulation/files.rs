@@ -188,6 +188,10 @@ impl Files {
         self.take(inode, Step::Resize(len));
     }
 
+    pub fn set_modified(&mut self, inode: Inode, time_ns: i64) {
+        self.nodes[inode].live.modified_ns = time_ns;
+    }
+
     fn take(&mut self, inode: Inode, step: Step) {
         let node = &mut self.nodes[inode];
         node.live.take(&step, || 0);

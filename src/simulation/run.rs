@@ -9,11 +9,11 @@ use fastrand::Rng;
 use super::disk::Process;
 use super::files::Files;
 use super::machine::{Call, Fault, Machine};
-use super::model::{Chat, Chats, Event, History, Outcome, mark, whole};
+use super::model::{Chat, Chats, Event, History, Outcome, TRACE_BODIES};
 use super::workload::{CHATS, Op, Workload, Write, id};
-use crate::backend::file::disk::Flush;
+use crate::backend::file::disk::{Disk, Flush};
 use crate::backend::file::{Config, FileBackend, Tuning};
-use crate::{Access, Error, Layout, Lockable, Result, SessionTree, Store, sync};
+use crate::{Access, Error, Layout, Lockable, Result, SessionTree, Store, Timestamp, sync};
 
 /// How the store broke a promise.
 pub type Verdict<T = ()> = std::result::Result<T, String>;
@@ -35,7 +35,13 @@ pub fn config() -> Config {
 pub fn open(process: &Process, config: Config) -> Result<Store> {
     let backend =
         FileBackend::open_on(Arc::new(process.clone()), Path::new("store"), config, Arc::new(Layout))?;
-    Store::options().open_backend(Arc::new(backend))
+    // With the machine's own time and ids, a seed decides every byte.
+    let (for_clock, for_ids) = (process.clone(), process.clone());
+    Store::options()
+        .clock(move || Timestamp::from_nanosecond(for_clock.now_ns().into()).unwrap())
+        .ids(move || format!("{:016x}", for_ids.random()))
+        .trace_bodies(TRACE_BODIES)
+        .open_backend(Arc::new(backend))
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -98,9 +104,7 @@ pub fn run(workload: &Workload, Trial { fault, omitted }: Trial) -> Verdict<Tall
     referee.cut_power(&files);
     referee.verdict.clone()?;
     let state = inspect(&machine, &referee.history).map_err(|problem| format!("at the end: {problem}"))?;
-    if fault.is_none() {
-        check_erased(&files, &state, &referee.history)?;
-    }
+    check_erased(&machine, &state, &referee.history)?;
     Ok(Tally { calls, crash_states: referee.crash_states })
 }
 
@@ -127,6 +131,12 @@ impl Referee {
                 Some(Box::new(move |files, _, _| sync::lock(&seen).push(files.clone())));
         }
         inspect(&machine, &self.history)?;
+        for text in self.history.erased() {
+            let holders = machine.state().files.grep(&text);
+            if !holders.is_empty() {
+                return Err(format!("the erased {text} is in {holders:?} after {:?}", self.history));
+            }
+        }
         let during_recovery = std::mem::take(&mut *sync::lock(&during_recovery));
         during_recovery.iter().try_for_each(|files| {
             self.restart(files, false).map_err(|problem| format!("and another: {problem}"))
@@ -176,7 +186,7 @@ fn sidebar(store: &Store) -> Result<Sidebar> {
         let title = header.problem.clone().or(header.title.clone()).unwrap_or_default();
         (header.id.to_string(), title, header.message_count as usize)
     };
-    let mut rows: Vec<_> = whole(store.sessions().headers().fetch()?)?.map(row).collect();
+    let mut rows: Vec<_> = store.sessions().headers().fetch()?.whole()?.into_iter().map(row).collect();
     rows.sort();
     Ok(rows)
 }
@@ -190,14 +200,14 @@ fn sidebar_of(state: &Chats) -> Sidebar {
     (0..CHATS).filter_map(row).collect()
 }
 
-/// With every chat deleted, no file holds any text that was written.
-fn check_erased(files: &Files, state: &Chats, history: &History) -> Verdict {
-    let machine = Machine::boot(files.clone(), 0);
-    let store = open(&Process::start(&machine), config()).map_err(|error| error.to_string())?;
+/// With every chat deleted, no file holds any text that was ever seen in one.
+fn check_erased(machine: &Arc<Machine>, state: &Chats, history: &History) -> Verdict {
+    let store = open(&Process::start(machine), config()).map_err(|error| error.to_string())?;
     for chat in (0..CHATS).filter(|&chat| state[chat].is_some()) {
         store.sessions().delete(id(chat)).map_err(|error| error.to_string())?;
     }
-    let holders = machine.state().files.grep("<text ");
+    let seen = history.0.iter().flat_map(|event| &event.saw).chain(state).flatten().flat_map(Chat::texts);
+    let holders: Vec<_> = seen.flat_map(|text| machine.state().files.grep(text)).collect();
     if holders.is_empty() {
         Ok(())
     } else {
@@ -269,7 +279,7 @@ impl Writer<'_> {
                 events.push(Event { write, saw, outcome: Outcome::Unknown });
                 *event.insert(events.len() - 1)
             };
-            write.to_store(tx, &mark(index))
+            write.to_store(tx, index)
         });
         let outcome = match &committed {
             _ if process.is_killed() => Outcome::Unknown,

@@ -1,24 +1,29 @@
 //! Brings the plain files to the state that records describe. It can be run any number of times, and is the
 //! same for a commit's owner, for whoever finds a dead writer's record, and for recovery.
 
+use std::collections::HashMap;
+use std::io::ErrorKind;
+
 use serde::de::IgnoredAny;
 
 use super::aside::{self, is_remnant, set_aside, set_file_aside};
 use super::disk::{Kind, Mode, Stamp};
 use super::log::{Facts, FactsCache, Rewrite, rewrite};
-use super::paths;
 use super::plan::{Base, EntryPlan, FolderPlan, fold};
 use super::prepare::Prepared;
 use super::record::Record;
 use super::root::{Root, ancestors, join, parent};
-use super::snapshot;
 use super::tree::walk;
+use super::{derived, paths, snapshot};
 use crate::backend::{Erasure, Folder};
 use crate::error::{Error, Result};
 use crate::text;
 
 const LOST_TO_A_PERSON: &str =
     "was edited from outside during a commit; the edit stands, and the commit's version is";
+
+const FOLDER_REMOVED: &str = "its folder was removed from outside, and what a commit had for it is";
+const PLACE_TAKEN: &str = "something else was put in its place, and what a commit had for it is";
 
 const SAME_MOMENT_NS: i64 = 1_000_000_000;
 
@@ -53,8 +58,13 @@ impl Applier<'_> {
         let is_removal = |entry: &&EntryPlan| matches!(entry.base, Some(Base::Remove));
         for removals in [true, false] {
             for (name, entry) in plan.entries.iter().filter(|(_, entry)| is_removal(entry) == removals) {
-                match self.entry(folder, &folder.join(name), entry) {
-                    Err(_) if !self.root.is_dir(folder.path())? => self.orphan(&folder.join(name), entry)?,
+                let path = folder.join(name);
+                match self.entry(folder, &path, entry) {
+                    Err(_) if !self.root.is_dir(folder.path())? => {
+                        self.orphan(&path, entry, FOLDER_REMOVED)?
+                    }
+                    // Or this record, and with it every later one, could never be applied.
+                    Err(error) if is_obstacle(&error) => self.orphan(&path, entry, PLACE_TAKEN)?,
                     outcome => outcome?,
                 }
             }
@@ -77,6 +87,7 @@ impl Applier<'_> {
     fn erase_copies(&self, folder: &Folder, plan: &FolderPlan) -> Result<()> {
         if plan.erase == Erasure::Folder {
             self.root.remove_tree(&join(paths::LOST_AND_FOUND, folder.path()))?;
+            derived::erase(self.root, folder)?;
         } else {
             let mut replaced = plan.entries.iter().filter(|(_, entry)| entry.base.is_some());
             replaced.try_for_each(|(name, _)| aside::erase(self.root, &folder.join(name)))?;
@@ -113,11 +124,13 @@ impl Applier<'_> {
             }
             if found != bytes && !plan.known_hashes.contains(blake3::hash(found).as_bytes()) {
                 if self.may_be_edited(stat.stamp, plan.time_ns)
-                    && text::parse_document::<IgnoredAny>(String::new, found).is_ok()
+                    && text::parse_document::<HashMap<String, IgnoredAny>>(String::new, found).is_ok()
                 {
                     return set_aside(self.root, path, bytes, LOST_TO_A_PERSON);
                 }
-                if !is_remnant(found, bytes) {
+                // What a power cut leaves of an erased version is erased too.
+                let is_erased = plan.erases && self.is_recovery;
+                if !is_erased && !is_remnant(found, bytes) {
                     set_aside(self.root, path, found, "held a damaged or outdated version, which is")?;
                 }
             }
@@ -263,18 +276,17 @@ impl Applier<'_> {
         Ok(())
     }
 
-    /// Keeps what a commit had for a folder that a person has removed. Only a create makes a folder.
-    fn orphan(&self, path: &str, plan: &EntryPlan) -> Result<()> {
-        const WHY: &str = "its folder was removed from outside, and what a commit had for it is";
+    /// Keeps what a commit had for an entry that a person has left no place for. Only a create makes a folder.
+    fn orphan(&self, path: &str, plan: &EntryPlan, why: &str) -> Result<()> {
         match plan.base {
-            Some(Base::Put(bytes)) => set_aside(self.root, path, bytes, WHY)?,
+            Some(Base::Put(bytes)) => set_aside(self.root, path, bytes, why)?,
             Some(Base::Attach(staged)) => {
-                set_file_aside(self.root, path, &join(paths::STAGING, staged), WHY)?
+                set_file_aside(self.root, path, &join(paths::STAGING, staged), why)?
             }
             Some(Base::Remove) | None => {}
         }
         let lines = plan.appends.iter().map(|(_, lines)| lines.bytes()).collect::<Vec<_>>().concat();
-        if lines.is_empty() { Ok(()) } else { set_aside(self.root, path, &lines, WHY) }
+        if lines.is_empty() { Ok(()) } else { set_aside(self.root, path, &lines, why) }
     }
 
     /// A temp file with the content for `path`: the owner's if it is still there, or one made by `write`.
@@ -298,6 +310,13 @@ impl Applier<'_> {
     fn take_temp(&mut self, path: &str) -> Option<String> {
         self.prepared.as_mut()?.take_temp(path)
     }
+}
+
+/// A directory where a file belongs, or the reverse.
+fn is_obstacle(error: &Error) -> bool {
+    use ErrorKind::{DirectoryNotEmpty, IsADirectory, NotADirectory};
+    matches!(error, Error::Damaged(_))
+        || matches!(error.io_kind(), Some(IsADirectory | NotADirectory | DirectoryNotEmpty))
 }
 
 /// Links and renames move a file's change time, so that is left out.

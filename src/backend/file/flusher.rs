@@ -11,9 +11,10 @@ use super::journal::Place;
 use super::lock::Lock;
 use super::prepare::Prepared;
 use super::record::{Edit, Record};
+use super::redirty::redirty;
 use super::root::{ancestors, join};
 use super::state::{Head, Phase, State, Tail};
-use super::{paths, stage};
+use super::{paths, snapshot, stage};
 use crate::backend::{Erasure, Folder};
 use crate::error::{Damage, Error, Result};
 
@@ -92,18 +93,23 @@ impl Flusher<'_> {
     /// the state under it.
     pub fn checkpoint(&mut self) -> Result<()> {
         self.catch_up(&mut [])?;
-        if self.state.tail.end.is_start() {
+        let (control, end) = (self.control.clone(), self.state.tail.end);
+        // A writer may have died between writing a record and counting it. A new epoch disowns that one, or
+        // it would be replayed after some later power cut.
+        if end.is_start() && control.journal.read(end)?.is_none() {
             return Ok(());
         }
-        let mut touched = Touched::default();
-        if self
-            .control
-            .journal
-            .replay(|record| touched.add(&record))?
-            .is_none_or(|end| end.offset < self.state.tail.end.offset)
-        {
+        let (mut touched, mut doubtful) = (Touched::default(), Vec::new());
+        let replayed = control.journal.replay(|record| {
+            touched.add(&record);
+            doubtful.extend(self.state.head.is_flushing_files.then_some(record));
+        })?;
+        if replayed.is_none_or(|replayed| replayed.offset < end.offset) {
             return Err(self.lost_record());
         }
+        redirty(control.root(), &doubtful)?;
+        self.state.head.is_flushing_files = true;
+        self.enter(self.state.head.phase);
         self.flush_files(&touched)?;
         self.enter(Phase::Resetting);
         self.reset(&touched.staged)
@@ -144,8 +150,14 @@ impl Flusher<'_> {
             control.journal.wipe(capacity)?;
         }
         stage::sweep(control.root(), staged)?;
-        let head =
-            Head { phase: Phase::Idle, applied: start, flushed: start.offset, stripes: 0, ..self.state.head };
+        let head = Head {
+            phase: Phase::Idle,
+            is_flushing_files: false,
+            applied: start,
+            flushed: start.offset,
+            stripes: 0,
+            ..self.state.head
+        };
         let tail = Tail { end: start, durable_end: 0, stripes: 0, capacity, oldest_ns: 0, erases: false };
         self.state = State { head, tail };
         // The head goes last, as its phase says that the tail is not to be trusted.
@@ -220,6 +232,11 @@ impl Touched {
             let erases = change.erase != Erasure::Nothing;
             if erases {
                 self.add_above(&join(paths::LOST_AND_FOUND, change.folder.path()));
+                // Otherwise a power cut could bring back what the caches held of it.
+                let headers = snapshot::path_of(&change.folder.collection());
+                self.add_above(&headers);
+                self.add_above(&join(paths::DERIVED, ""));
+                self.files.insert(headers);
             }
             for (entry, edit) in &change.edits {
                 let path = change.folder.join(entry);

@@ -38,8 +38,14 @@ impl Instance {
         let (index, feed) = (Arc::new(Index::new(schema.clone())), Arc::<Feed>::default());
         let watch = || {
             let (engine, index, polled) = (engine.clone(), index.clone(), feed.clone());
+            let mut seen = None;
             let poll = Box::new(move || {
-                drop(index.refresh(Sources { engine: &engine, feed: &polled, is_watched: true }))
+                drop(index.refresh(Sources { engine: &engine, feed: &polled, is_watched: true }));
+                // No event tells followers of commits either.
+                let place = engine.snapshot().ok().and_then(|now| Some(now.live?.1.ring_place()));
+                if std::mem::replace(&mut seen, place) != place {
+                    polled.wake();
+                }
             });
             Watcher::start(Watched { root, schema: schema.clone(), feed: feed.clone(), poll })
         };

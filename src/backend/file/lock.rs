@@ -23,8 +23,25 @@ pub fn stripes_of(folders: &[Folder], config: &Config) -> Stripes {
 }
 
 pub fn lock_stripes(root: &Root, config: &Config, stripes: Stripes, sharing: Sharing) -> Result<Vec<Lock>> {
-    let wanted = (0..Stripes::BITS).filter(|stripe| stripes >> stripe & 1 == 1);
-    wanted.map(|stripe| Lock::acquire(root, config, &paths::stripe_lock(stripe), sharing)).collect()
+    lock_files(stripes).map(|path| Lock::acquire(root, config, &path, sharing)).collect()
+}
+
+/// `None` at once if one of them is taken.
+pub fn try_lock_stripes(
+    root: &Root,
+    config: &Config,
+    stripes: Stripes,
+    sharing: Sharing,
+) -> Result<Option<Vec<Lock>>> {
+    let attempt = |path: String| {
+        let mut lock = Lock::open(root, config, &path)?;
+        Ok(lock.try_acquire(sharing)?.then_some(lock))
+    };
+    lock_files(stripes).map(attempt).collect()
+}
+
+fn lock_files(stripes: Stripes) -> impl Iterator<Item = String> {
+    (0..Stripes::BITS).filter(move |stripe| stripes >> stripe & 1 == 1).map(paths::stripe_lock)
 }
 
 /// A lock file, which is unlocked when dropped.

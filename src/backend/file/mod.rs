@@ -3,12 +3,14 @@
 //! `docs/format.md` describes the files and `docs/durability.md` the protocol. A commit goes through
 //! `txn`, `prepare`, `commit`, `flusher` and `apply`, in that order.
 
+mod abandoned;
 mod apply;
 mod aside;
 mod check;
 mod commit;
 mod config;
 mod control;
+mod derived;
 pub(crate) mod disk;
 mod engine;
 mod flusher;
@@ -24,6 +26,7 @@ mod prepare;
 mod reader;
 mod record;
 mod recovery;
+mod redirty;
 mod root;
 mod sealed;
 mod shared;
@@ -36,7 +39,7 @@ mod txn;
 mod watch;
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -164,7 +167,15 @@ impl Backend for FileBackend {
 
     fn refresh(&self) -> Result<()> {
         let instance = self.instance()?;
-        instance.index.refresh(instance.sources())
+        instance.index.refresh(instance.sources())?;
+        // An edit in the middle of a log changes no header, and followers must still hear of it.
+        instance.feed.lose_track();
+        Ok(())
+    }
+
+    fn derived_directory(&self) -> Option<PathBuf> {
+        let root = &self.writer().ok()?.engine.root;
+        root.make_dirs("", paths::DERIVED).ok().map(|()| root.path().join(paths::DERIVED))
     }
 
     fn check(&self, mend: Mend) -> Result<Vec<Finding>> {

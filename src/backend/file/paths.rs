@@ -12,6 +12,7 @@ pub const STATE: &str = ".sheaf/state";
 pub const STAGING: &str = ".sheaf/staging";
 pub const LOST_AND_FOUND: &str = ".sheaf/lost+found";
 pub const SNAPSHOTS: &str = ".sheaf/cache/headers";
+pub const DERIVED: &str = ".sheaf/cache/derived";
 const KEYS: &str = ".sheaf/cache/keys";
 
 pub const JOURNAL_LOCK: &str = ".sheaf/locks/journal";

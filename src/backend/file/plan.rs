@@ -20,6 +20,8 @@ pub struct EntryPlan<'a> {
     pub base: Option<Base<'a>>,
     /// When that was.
     pub time_ns: i64,
+    /// An edit was to leave no copy of what it replaced.
+    pub erases: bool,
     /// The versions that commits found there. None of them is a person's later edit.
     pub known_hashes: Vec<Hash>,
     pub known_stamps: Vec<Stamp>,
@@ -47,7 +49,9 @@ pub fn fold(records: &[Record]) -> BTreeMap<&Folder, FolderPlan<'_>> {
             plan.create |= change.create;
             plan.erase = plan.erase.max(change.erase);
             for (entry, edit) in &change.edits {
-                plan.entries.entry(entry).or_default().add(edit, record.time_ns);
+                let entry = plan.entries.entry(entry).or_default();
+                entry.add(edit, record.time_ns);
+                entry.erases |= change.erase != Erasure::Nothing;
             }
         }
     }

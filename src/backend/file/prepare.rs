@@ -1,8 +1,9 @@
 //! Does everything that can fail before the commit point: temp files are written, and log space is reserved.
 //! An error here, a full disk included, changes nothing.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::abandoned;
 use super::disk::{Kind, Mode};
 use super::log::{FactsCache, Log};
 use super::paths;
@@ -20,7 +21,9 @@ const OPEN_LOGS: usize = 8;
 pub struct Prepared {
     root: Root,
     /// The temp file or directory for each path.
-    temps: HashMap<String, (String, Kind)>,
+    temps: BTreeMap<String, (String, Kind)>,
+    /// Notes that must outlive those.
+    notes: Vec<String>,
     logs: Vec<Log>,
     staged: Vec<std::sync::Arc<StagedFile>>,
 }
@@ -36,14 +39,14 @@ pub struct Preparer<'a> {
 
 impl Preparer<'_> {
     pub fn prepare(&self, changes: Vec<Change>) -> Result<(Vec<FolderRecord>, Prepared)> {
-        let (temps, logs, staged) = Default::default();
-        let mut prepared = Prepared { root: self.root.clone(), temps, logs, staged };
-        let folders =
-            changes.into_iter().map(|change| self.folder(change, &mut prepared)).collect::<Result<_>>()?;
-        Ok((folders, prepared))
+        let (temps, notes, logs, staged) = Default::default();
+        let mut prepared = Prepared { root: self.root.clone(), temps, notes, logs, staged };
+        let may_copy = self.seen.values().any(Option::is_some);
+        let folders = changes.into_iter().map(|change| self.folder(change, may_copy, &mut prepared));
+        Ok((folders.collect::<Result<_>>()?, prepared))
     }
 
-    fn folder(&self, change: Change, prepared: &mut Prepared) -> Result<FolderRecord> {
+    fn folder(&self, change: Change, may_copy: bool, prepared: &mut Prepared) -> Result<FolderRecord> {
         let path = change.folder.path();
         check_entry(path)?;
         let is_new = change.create && (change.remove || !self.root.is_dir(path)?);
@@ -54,6 +57,10 @@ impl Preparer<'_> {
         let built = is_new.then(|| paths::prepared(path));
         if let Some(built) = &built {
             prepared.temps.insert(path.into(), (built.clone(), Kind::Dir));
+            if may_copy {
+                prepared.notes.push(abandoned::note_path(&change.folder));
+                abandoned::leave_note(self.root, &change.folder)?;
+            }
             self.root.remove_tree(built)?;
             self.root.make_dirs("", built)?;
         }
@@ -195,9 +202,13 @@ impl Prepared {
 
 impl Drop for Prepared {
     fn drop(&mut self) {
+        let mut is_clean = true;
         for (temp, kind) in self.temps.values() {
             // What stays behind is hidden, and the next write or repair removes it.
-            let _ = if *kind == Kind::Dir { self.root.remove_tree(temp) } else { self.root.remove(temp) };
+            let removed =
+                if *kind == Kind::Dir { self.root.remove_tree(temp) } else { self.root.remove(temp) };
+            is_clean &= removed.is_ok();
         }
+        self.notes.iter().filter(|_| is_clean).for_each(|note| drop(self.root.remove(note)));
     }
 }

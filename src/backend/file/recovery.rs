@@ -69,6 +69,7 @@ fn blank_state(control: &Control) -> State {
         generation: disk.random(),
         cache_token: disk.cache_token().unwrap_or(0),
         phase: Phase::Suspect,
+        is_flushing_files: false,
         applied: nowhere,
         flushed: 0,
         stripes: 0,

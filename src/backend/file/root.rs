@@ -242,6 +242,10 @@ impl Handle {
         self.at(self.file.set_len(len))
     }
 
+    pub fn set_modified(&self, time_ns: i64) -> Result<()> {
+        self.at(self.file.set_modified(time_ns))
+    }
+
     pub fn reserve(&self, offset: u64, len: u64) -> Result<()> {
         self.at(self.file.reserve(offset, len))
     }

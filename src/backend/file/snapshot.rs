@@ -1,7 +1,7 @@
 //! A collection's headers, saved so that opening is cheap. It can be read a page at a time.
 //!
 //! The file is a header, the rows in listing order, and a sorted directory from each group and each folder
-//! name to the offsets of its rows. It is never flushed, and whatever in it fails a checksum is left out.
+//! name to the offsets of its rows. Only an erasure flushes it, and whatever in it fails a checksum is left out.
 
 use std::io::{BufReader, Read};
 use std::sync::Arc;
@@ -200,6 +200,6 @@ pub fn erase(root: &Root, folder: &Folder) -> Result<()> {
     }
 }
 
-fn path_of(collection: &Collection) -> String {
+pub fn path_of(collection: &Collection) -> String {
     join(paths::SNAPSHOTS, &paths::digest(collection.path()))
 }

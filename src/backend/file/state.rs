@@ -27,6 +27,8 @@ pub struct Head {
     pub generation: u64,
     pub cache_token: u128,
     pub phase: Phase,
+    /// A checkpoint has begun to flush the plain files. Left behind, nobody knows whether that failed.
+    pub is_flushing_files: bool,
     /// Records before this are in the plain files.
     pub applied: Place,
     /// The journal is durable up to this offset.

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::sync::Arc;
 
+use super::abandoned;
 use super::commit::Job;
 use super::engine::Admission;
+use super::index::stamps;
 use super::instance::Instance;
 use super::journal::Encoded;
 use super::log::{Rewrite, rewrite};
@@ -14,7 +16,7 @@ use super::prepare::Preparer;
 use super::reader::Reader;
 use super::record::{Hash, Record};
 use crate::backend::{
-    Change, Collection, Entry, Folder, Key, LogReader, LogState, Order, Row, Scan, Seqs, Txn, View,
+    Change, Collection, Entry, Erasure, Folder, Key, LogReader, LogState, Order, Row, Scan, Seqs, Txn, View,
 };
 use crate::error::{Error, Result};
 
@@ -67,6 +69,11 @@ impl View for Locked<'_> {
         self.reader().find(folder, log, key, value)
     }
 
+    fn stamp(&self, folder: &Folder, entry: &str) -> Option<u64> {
+        let digest = stamps::digest(&self.instance.engine.root, [folder.join(entry)]);
+        (digest != stamps::DOUBTFUL).then_some(digest)
+    }
+
     fn folders(&self, collection: &Collection) -> Result<Vec<String>> {
         self.reader().folders(collection)
     }
@@ -92,6 +99,9 @@ impl Txn for Locked<'_> {
             let rewrite = || rewrite(&engine.root, path, Rewrite { aside_from, ..Rewrite::default() });
             engine.flusher()?.mend(std::slice::from_ref(folder), rewrite)
         };
+        if changes.iter().any(|change| change.remove || change.erase == Erasure::Folder) {
+            abandoned::remove_noted(engine, self.admission.stripes)?;
+        }
         let preparer = Preparer { root: &engine.root, facts: snapshot.facts(), seen: &seen, mend: &mend };
         let (folders, prepared) = preparer.prepare(changes)?;
         let record =

@@ -36,12 +36,12 @@ pub struct Watched {
     pub schema: Arc<dyn Schema>,
     pub feed: Arc<Feed>,
     /// Compares the index with the files, and wakes followers if they differ.
-    pub poll: Box<dyn Fn() + Send>,
+    pub poll: Box<dyn FnMut() + Send>,
 }
 
 impl Watcher {
     /// Returns when every watch is in place.
-    pub fn start(watched: Watched) -> Result<Self> {
+    pub fn start(mut watched: Watched) -> Result<Self> {
         let (signals, received) = mpsc::channel();
         let events = signals.clone();
         let config =
@@ -77,7 +77,7 @@ impl Watched {
         unless_gone(system.watch(&self.root.path().join(name), RecursiveMode::Recursive))
     }
 
-    fn run(&self, system: notify::Result<notify::RecommendedWatcher>, signals: &Receiver<Signal>) {
+    fn run(&mut self, system: notify::Result<notify::RecommendedWatcher>, signals: &Receiver<Signal>) {
         let follow = |mut system| {
             while let Ok(Signal::Event(event)) = signals.recv() {
                 unless_gone(event.and_then(|event| self.handle(&mut system, &event)))?;

@@ -50,6 +50,7 @@ pub trait File: Send + Sync {
     /// For files opened with [`Mode::Append`] or [`Mode::Create`].
     fn append(&self, bytes: &[u8]) -> io::Result<()>;
     fn set_len(&self, len: u64) -> io::Result<()>;
+    fn set_modified(&self, time_ns: i64) -> io::Result<()>;
     /// Makes sure, where the system can, that a later write to that range finds room.
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()>;
     fn stat(&self) -> io::Result<Stat>;

@@ -211,6 +211,10 @@ impl File for OsFile {
         self.0.set_len(len)
     }
 
+    fn set_modified(&self, time_ns: i64) -> io::Result<()> {
+        self.0.set_modified(SystemTime::UNIX_EPOCH + Duration::from_nanos(time_ns.max(0).cast_unsigned()))
+    }
+
     #[cfg(target_os = "linux")]
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()> {
         match rustix::fs::fallocate(&self.0, FallocateFlags::KEEP_SIZE, offset, len) {

@@ -4,7 +4,7 @@
 //! that was computed meanwhile is known to be doubtful, and is computed again.
 
 mod listing;
-mod stamps;
+pub mod stamps;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, RwLock};
