@@ -190,9 +190,11 @@ impl Descriptor {
 
 impl File for Descriptor {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        self.process.call(Call::Read, |files| {
+        let read = self.process.call(Call::Read, |files| {
             io::Read::read(&mut files.bytes(self.inode).get(offset as usize..).unwrap_or_default(), buffer)
-        })
+        })?;
+        *self.process.machine.state().bytes_read.entry(self.inode).or_default() += read;
+        Ok(read)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

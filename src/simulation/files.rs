@@ -95,6 +95,17 @@ impl Files {
         &self.nodes[inode].live.bytes
     }
 
+    pub fn text(&self, path: &str) -> String {
+        String::from_utf8_lossy(self.bytes(self.find(path).unwrap())).into()
+    }
+
+    /// Gives a file other bytes, in place.
+    pub fn overwrite(&mut self, path: &str, bytes: &[u8]) {
+        let inode = self.find(path).unwrap();
+        self.resize(inode, 0);
+        self.write(inode, 0, bytes);
+    }
+
     pub fn stat(&self, inode: Inode) -> Stat {
         let Node { is_dir, live: Content { bytes, modified_ns, changed_ns, .. }, .. } = &self.nodes[inode];
         let stamp = Stamp {

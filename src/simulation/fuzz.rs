@@ -106,11 +106,10 @@ fn mutated(files: &Files, directory: &str, random: &mut Rng) -> (Store, Process)
             files.walk("").into_iter().filter(|path| path.starts_with(directory)).collect::<Vec<_>>(),
         ),
     );
-    let inode = files.find(&path.unwrap()).unwrap();
-    let bytes = mutate(random, files.bytes(inode));
+    let path = path.unwrap();
+    let bytes = mutate(random, files.bytes(files.find(&path).unwrap()));
     files.now_ns += 1_000_000_000;
-    files.resize(inode, 0);
-    files.write(inode, 0, &bytes);
+    files.overwrite(&path, &bytes);
     // The first seed boots with the sample's own cache token, as after a mere kill.
     let process = Process::start(&Machine::boot(files, random.u64(..2)));
     (open(&process, config()).unwrap(), process)

@@ -1,6 +1,6 @@
 //! A computer whose threads take turns as a seed decides, and on which any one call can go wrong.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread::ThreadId;
@@ -48,6 +48,8 @@ pub struct State {
     pub files: Files,
     pub random: Rng,
     pub calls: usize,
+    pub flushes: usize,
+    pub bytes_read: HashMap<Inode, usize>,
     /// The number of a call, and what happens at it.
     pub fault: Option<(usize, Fault)>,
     /// What a person does to the files just before the call with that number.
@@ -83,6 +85,8 @@ impl Machine {
             cache_token: Some(random.u128(1..)),
             random,
             calls: 0,
+            flushes: 0,
+            bytes_read: HashMap::new(),
             fault: None,
             interference: None,
             observer: None,
@@ -149,6 +153,7 @@ impl Machine {
             return Err(io::Error::other("the process was killed"));
         }
         state.calls += 1;
+        state.flushes += usize::from(call == Call::Flush);
         state.files.now_ns += 200_000;
         let calls = state.calls;
         if let Some((_, edit)) = state.interference.take_if(|(at, _)| *at == calls) {

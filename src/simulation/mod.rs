@@ -2,12 +2,17 @@
 //!
 //! `cargo test` runs a quick set. `SHEAF_SIMULATE=<number of workloads>` makes it long.
 
+mod costs;
 mod disk;
+mod erasure;
+mod failures;
 mod files;
 mod fuzz;
 mod machine;
 mod model;
 mod run;
 mod scenarios;
+mod scene;
 mod tests;
+mod watching;
 mod workload;

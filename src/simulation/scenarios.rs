@@ -1,122 +1,12 @@
 //! Situations that random workloads do not reach, most of them because a person is involved.
 
-use std::sync::{Arc, Mutex};
-
-use fastrand::Rng;
-
-use super::disk::Process;
 use super::files::Files;
-use super::machine::{Fault, Machine};
-use super::run::{Verdict, config, open};
+use super::machine::Fault;
+use super::run::{Verdict, config};
+use super::scene::{LOG, SESSION, Scene, save, say, texts, title};
 use crate::backend::file::Config;
-use crate::backend::file::disk::{Flush, Kind};
-use crate::{Durability, Error, NewMessage, NewSession, Result, Store, sync};
-
-const LOG: &str = "default/conversations/a/messages.jsonl";
-const SESSION: &str = "default/conversations/a/session.json";
-/// How many of the states that a power cut could leave are tried at each call.
-const CUTS: u64 = 6;
-
-/// A machine with the chats `a` and `b`, each holding the message "old", all of it durable.
-struct Scene {
-    machine: Arc<Machine>,
-    process: Process,
-    store: Store,
-    omitted: Option<Flush>,
-}
-
-impl Scene {
-    fn new(omitted: Option<Flush>) -> Self {
-        Self::with(config(), omitted)
-    }
-
-    fn with(config: Config, omitted: Option<Flush>) -> Self {
-        let machine = Machine::boot(Files::new(), 1);
-        let process = Process::start(&machine);
-        let store = open(&process, config).unwrap();
-        for chat in ["a", "b"] {
-            store.sessions().create(NewSession::new().id(chat).title("old")).unwrap();
-            say(&store, &[chat], "old").unwrap();
-        }
-        store.checkpoint().unwrap();
-        machine.state().omitted = omitted;
-        Self { machine, process, store, omitted }
-    }
-
-    fn other_process(&self) -> Store {
-        open(&Process::start(&self.machine), config()).unwrap()
-    }
-
-    /// Makes `fault` happen `calls` calls into `action`. `None` if it was over before that.
-    fn with_fault<T>(&self, calls: usize, fault: Fault, action: impl FnOnce() -> T) -> Option<T> {
-        let at = self.machine.state().calls + calls;
-        self.machine.state().fault = Some((at, fault));
-        let outcome = action();
-        let mut state = self.machine.state();
-        state.fault = None;
-        (state.calls >= at).then_some(outcome)
-    }
-
-    /// Cuts the power after each call of `action`, and at its end, and passes each restarted store to `check`.
-    fn cut_during(&self, action: impl FnOnce(), check: impl Fn(&Store, &Files) -> Result<bool>) -> Verdict {
-        let moments = Arc::<Mutex<Vec<Files>>>::default();
-        let seen = moments.clone();
-        self.machine.state().observer =
-            Some(Box::new(move |files, _, _| sync::lock(&seen).push(files.clone())));
-        action();
-        let mut state = self.machine.state();
-        state.observer = None;
-        sync::lock(&moments).push(state.files.clone());
-        for (moment, files) in sync::lock(&moments).iter().enumerate() {
-            for seed in (0..CUTS).map(|cut| moment as u64 * CUTS + cut) {
-                let machine = Machine::boot(files.after_power_cut(&mut Rng::with_seed(seed)), seed + 2);
-                machine.state().omitted = self.omitted;
-                let store = open(&Process::start(&machine), config()).map_err(|error| error.to_string())?;
-                let files = machine.state().files.clone();
-                match check(&store, &files) {
-                    Ok(true) => {}
-                    found => {
-                        return Err(format!(
-                            "{found:?} at moment {moment}: {:?}",
-                            [texts(&store, "a"), texts(&store, "b")]
-                        ));
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn cut_now(&self, check: impl Fn(&Store, &Files) -> Result<bool>) -> Verdict {
-        self.cut_during(|| {}, check)
-    }
-}
-
-/// One commit that appends `text` to each of `chats`.
-fn say(store: &Store, chats: &[&str], text: &str) -> Result<()> {
-    let mut batch = store.batch();
-    chats.iter().for_each(|&chat| drop(batch.messages(chat).append(NewMessage::user(text))));
-    batch.commit()
-}
-
-fn texts(store: &Store, chat: &str) -> Result<Vec<String>> {
-    Ok(store.messages(chat).all()?.iter().map(|message| message.content().text).collect())
-}
-
-fn title(store: &Store) -> Result<String> {
-    Ok(store.sessions().get("a")?.and_then(|session| session.title).unwrap_or_default())
-}
-
-/// Replaces a file as an editor does.
-fn save(files: &mut Files, path: &str, change: impl FnOnce(&str) -> String) {
-    let text = change(str::from_utf8(files.bytes(files.find(path).unwrap())).unwrap());
-    files.now_ns += 1000;
-    files.name(&[(path, None)]).unwrap();
-    let inode = files.create(path, Kind::File).unwrap();
-    files.write(inode, 0, text.as_bytes());
-    files.flush(inode);
-    files.flush(files.find(path.rsplit_once('/').unwrap().0).unwrap());
-}
+use crate::backend::file::disk::Flush;
+use crate::{Durability, Error, NewSession, Store};
 
 pub fn fork(omitted: Option<Flush>) -> Verdict {
     let scene = Scene::new(omitted);
