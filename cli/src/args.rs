@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::commands::{operations, perspectives};
+use crate::commands::documents::{Kind, Target};
+use crate::commands::{operations, perspectives, setup};
 
 /// Plain files with a database's guarantees, for everything that an AI agent must remember.
 #[derive(Parser)]
@@ -88,6 +89,56 @@ pub enum Command {
     /// Print changes to sessions as they happen
     #[command(after_help = "Example:\n  sheaf --json watch")]
     Watch,
+    /// List the documents of a kind
+    #[command(
+        after_help = "Example:\n  sheaf list agent\n  sheaf list trace:trip\n  sheaf list file --user ada"
+    )]
+    List {
+        #[command(flatten)]
+        kind: Kind,
+        /// How many [default: all]
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Print a document, or the bytes of a file or an upload
+    #[command(after_help = "Example:\n  sheaf get agent planner\n  sheaf get upload map --content > map.pdf")]
+    Get {
+        #[command(flatten)]
+        target: Target,
+        /// For `upload`: print its content
+        #[arg(long)]
+        content: bool,
+    },
+    /// Create or replace a document or a file from standard input; absent fields take their defaults
+    #[command(after_help = "Example:\n  echo '{\"max_iterations\": 8}' | sheaf put agent planner\n  \
+        sheaf put file notes/lyon.md --user ada < lyon.md\n  sheaf put upload map --content map.pdf")]
+    Put {
+        #[command(flatten)]
+        target: Target,
+        /// For `upload`: make a new one of this file; `-` is standard input
+        #[arg(long, value_name = "FILE")]
+        content: Option<PathBuf>,
+    },
+    /// Delete a document, or a file or directory of a workspace, leaving no copy
+    #[command(after_help = "Example:\n  sheaf delete agent planner")]
+    Delete(Target),
+    /// Show counts, disk use and tokens, by kind and by chat
+    #[command(after_help = "Example:\n  sheaf stats --limit 5")]
+    Stats {
+        /// How many chats, largest first [default: 10, or all with --json]
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Add starter agents, LLM configs and workflows; what is present or was deleted is skipped
+    #[command(after_help = "Example:\n  sheaf seed --from starter/")]
+    Seed {
+        /// A folder with agents/, llm-configs/ and workflows/ [default: the bundled data]
+        #[arg(long, value_name = "DIR")]
+        from: Option<PathBuf>,
+    },
+    /// Make and rotate the key that encrypts API keys
+    #[command(subcommand, after_help = "Example:\n  export SHEAF_SECRET_KEY=$(sheaf key new)")]
+    Key(setup::Key),
     #[command(flatten)]
     Perspectives(perspectives::Command),
     #[command(flatten)]

@@ -12,6 +12,8 @@ pub enum Failure {
     Output(#[from] io::Error),
     #[error("{0}")]
     Input(String),
+    #[error("{0}")]
+    Usage(&'static str),
 }
 
 impl Failure {
@@ -20,7 +22,7 @@ impl Failure {
         let kind = match self {
             Self::Store(error) => error.io_kind(),
             Self::Output(error) => Some(error.kind()),
-            Self::Input(_) => None,
+            Self::Input(_) | Self::Usage(_) => None,
         };
         kind == Some(io::ErrorKind::BrokenPipe)
     }

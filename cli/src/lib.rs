@@ -3,6 +3,7 @@
 mod args;
 mod commands;
 mod failure;
+mod input;
 mod output;
 mod table;
 
@@ -12,9 +13,12 @@ use clap::Parser;
 
 use crate::args::Cli;
 use crate::commands::Context;
+use crate::failure::Failure;
 use crate::output::Output;
 
-/// Done, but something was damaged or skipped. Wrong usage is 2, which clap returns.
+/// As clap returns it.
+const WRONG_USAGE: u8 = 2;
+/// Done, but something was damaged or skipped.
 const INCOMPLETE: u8 = 3;
 
 /// Runs the command line `args`, whose first is the program's name, and returns the exit status.
@@ -26,7 +30,7 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     match outcome.and(out.flush()) {
         Err(failure) if !failure.is_closed_pipe() => {
             output::complain(&failure);
-            1
+            if matches!(failure, Failure::Usage(_)) { WRONG_USAGE } else { 1 }
         }
         _ if out.has_warned() => INCOMPLETE,
         _ => 0,

@@ -11,6 +11,7 @@ use crate::failure::Result;
 
 pub struct Output {
     pub is_json: bool,
+    is_terminal: bool,
     stdout: BufWriter<StdoutLock<'static>>,
     progress: Option<ProgressBar>,
     has_warned: bool,
@@ -20,6 +21,7 @@ impl Output {
     pub fn new(is_json: bool) -> Self {
         Self {
             is_json,
+            is_terminal: io::stdout().is_terminal(),
             stdout: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
             progress: None,
             has_warned: false,
@@ -27,7 +29,12 @@ impl Output {
     }
 
     pub fn json(&mut self, value: &impl Serialize) -> Result {
-        serde_json::to_writer(&mut self.stdout, value).map_err(io::Error::from)?;
+        // JSON itself escapes only some of the characters that a terminal acts on.
+        let written = match self.is_terminal {
+            true => serde_json::to_writer(Harmless(&mut self.stdout), value),
+            false => serde_json::to_writer(&mut self.stdout, value),
+        };
+        written.map_err(io::Error::from)?;
         self.line("")
     }
 
@@ -48,7 +55,7 @@ impl Output {
 
     /// Lets `write` print data, which stays as it is unless a terminal is reading.
     pub fn data<T>(&mut self, write: impl FnOnce(&mut dyn Write) -> sheafdb::Result<T>) -> Result<T> {
-        if !io::stdout().is_terminal() {
+        if !self.is_terminal {
             return Ok(write(&mut self.stdout)?);
         }
         Ok(write(&mut Harmless(&mut self.stdout))?)

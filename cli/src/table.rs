@@ -34,6 +34,10 @@ impl Table {
         self.rows.push((style, cells.iter().map(|cell| one_line(cell)).collect()));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rows.len() == 1
+    }
+
     pub fn print(&self, out: &mut Output) -> Result {
         let widths = self.widths();
         for (style, cells) in &self.rows {

@@ -1,7 +1,8 @@
 //! Documents of any kind as JSON, for callers that learn the kind at run time.
 
-use serde::Serialize;
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::model::*;
@@ -14,8 +15,9 @@ use crate::text::{self, Json};
 /// The documents of one kind, as JSON.
 ///
 /// The kinds are `agent`, `session`, `conversation`, `llm-config`, `upload`, `workflow` and `workflow-run`;
-/// `working-memory` and `todos`, whose id is their chat's; `summary:CHAT` and `trace:CHAT`; and
-/// `collection:NAME`, whose documents are the application's bare values.
+/// `working-memory` and `todos`, whose id is their chat's; `summary:CHAT` and `trace:CHAT`;
+/// `collection:NAME`, whose documents are the application's bare values; and `log:NAME`, that collection's
+/// logs, each an object with `entries`.
 ///
 /// ```
 /// # use sheafdb::*;
@@ -28,7 +30,7 @@ use crate::text::{self, Json};
 pub struct AnyKind<'a>(Box<dyn Kind + 'a>);
 
 const NAMES: &str = "agent, session, conversation, working-memory, todos, summary:CHAT, trace:CHAT, llm-config, \
-                     upload, workflow, workflow-run and collection:NAME";
+                     upload, workflow, workflow-run, collection:NAME and log:NAME";
 
 impl<'a> AnyKind<'a> {
     pub(crate) fn new(repo: &'a Repo, name: &str) -> Result<Self> {
@@ -50,6 +52,9 @@ impl<'a> AnyKind<'a> {
             }
             ("trace" | "traces", chat) if !chat.is_empty() => Box::new(Traces::traces(repo, chat.into())),
             ("collection", name) if !name.is_empty() => Box::new(Bare(Items::collection(repo, name.into()))),
+            ("log" | "logs", name) if !name.is_empty() => {
+                Box::new(Logs(Items::collection(repo, name.into())))
+            }
             _ => return Err(Error::Invalid(format!("there is no kind {name:?}; the kinds are {NAMES}"))),
         }))
     }
@@ -130,6 +135,45 @@ impl Kind for Bare<'_> {
 
     fn erase(&self, id: &str) -> Result<bool> {
         self.0.delete(id)
+    }
+}
+
+struct Logs<'a>(Items<'a, Json>);
+
+#[derive(Serialize, Deserialize)]
+struct WholeLog {
+    entries: Vec<WholeLogEntry>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct WholeLogEntry {
+    seq: u64,
+    key: Option<String>,
+    at: Timestamp,
+    value: Json,
+}
+
+impl Kind for Logs<'_> {
+    fn page(&self, after: Option<PageToken>, limit: usize) -> Result<Page<Json>> {
+        self.0.logs().page(after, limit)
+    }
+
+    fn one(&self, id: &str) -> Result<Option<Json>> {
+        let entries = self.0.log(id).list().fetch()?.whole()?.into_iter();
+        let entries = entries.map(|LogEntry { seq, key, at, value }| WholeLogEntry { seq, key, at, value });
+        self.0.logs().get(id)?.map(|_| to_json(WholeLog { entries: entries.collect() })).transpose()
+    }
+
+    fn store(&self, id: &str, json: &[u8]) -> Result<Json> {
+        let new = parse::<WholeLog>("log", json)?.entries.into_iter();
+        let new = new.map(|WholeLogEntry { seq, key, at, value }| LogEntry { seq, key, at, value });
+        self.0.log(id).rewrite(|entries| *entries = new.collect())?;
+        self.one(id)?.ok_or_else(|| Error::not_found(LogInfo::KIND, id))
+    }
+
+    fn erase(&self, id: &str) -> Result<bool> {
+        self.0.logs().delete(id)
     }
 }
 

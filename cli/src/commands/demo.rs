@@ -2,11 +2,14 @@
 
 use jiff::SignedDuration;
 use serde::Deserialize;
-use sheafdb::{Json, NewMessage, Session, Store, Timestamp};
+use serde_json::json;
+use sheafdb::*;
 
 use super::{Context, sessions};
 use crate::args::Ls;
 use crate::failure::Result;
+
+const TRIP: &str = "demo-trip";
 
 #[derive(Deserialize)]
 struct Sample {
@@ -18,11 +21,14 @@ struct Sample {
 pub fn demo(context: &mut Context) -> Result {
     let store = context.writer()?;
     add_chats(&store)?;
+    add_what_surrounds_them(&store)?;
     let (out, data) = (&mut context.out, context.location.data.display());
     sessions::ls(&store, out, &Ls::default())?;
     out.remark("")?;
     out.remark(format_args!("Each chat is a folder of plain files in {data}. Try:"))?;
     out.remark("  sheaf show demo-trip")?;
+    out.remark("  sheaf stats                  (agents, traces, todos, files and the rest)")?;
+    out.remark("  sheaf get todos demo-trip")?;
     let namespace = sheafdb::backend::name_for(&context.location.namespace)?;
     out.remark(format_args!("  cat {data}/{namespace}/conversations/demo-trip/messages.jsonl"))
 }
@@ -43,5 +49,42 @@ fn add_chats(store: &Store) -> Result {
         });
         batch.messages(id).append_all(messages);
     }
+    Ok(batch.commit()?)
+}
+
+/// Something for each of the other ports, unless it is there.
+fn add_what_surrounds_them(store: &Store) -> Result {
+    let mut starter = Starter::bundled();
+    starter.agents.push(Agent { id: "researcher".into(), tools: vec!["search".into()], ..Agent::default() });
+    store.seed(&starter)?;
+
+    let (mut batch, mut todos) = (store.batch(), TodoList::from_iter(["Find a train", "Book a hotel"]));
+    todos.items[0].status = TodoStatus::Completed;
+    batch.todos(TRIP).get_or_create(todos);
+    let entries = vec!["Takes the 09:04 to Lyon on Friday.".into()];
+    batch.working_memory(TRIP).get_or_create(WorkingMemory { entries, ..WorkingMemory::default() });
+    if store.summaries(TRIP).list().fetch()?.is_empty() {
+        batch
+            .summaries(TRIP)
+            .save(Summary::new(2..=5, "Trains to Lyon on Friday: 07:52 (€49) and 09:04 (€35)."));
+    }
+    if store.traces(TRIP).get("demo-call")?.is_none() {
+        let trace = Trace::new(json!({"tools": ["find_trains"]}), json!({"calls": "find_trains"}));
+        batch.traces(TRIP).record(trace.id("demo-call").agent("assistant").model("scripted").tokens(212, 31));
+    }
+    let files = WorkspaceScope::Session(TRIP.into());
+    if store.workspace(&files).size("itinerary.md")?.is_none() {
+        batch.workspace(files).write("itinerary.md", &b"# Lyon\n\nFriday, 09:04 from Paris.\n"[..]);
+    }
+    if store.uploads().get("demo-timetable")?.is_none() {
+        let upload = Upload { id: "demo-timetable".into(), ..Upload::named("timetable.csv") };
+        batch.uploads().add(upload, &b"leaves,euros\n07:52,49\n09:04,35\n"[..]);
+    }
+    let steps = json!([{"run": "assistant"}, {"wait_for": "payment"}]).into();
+    let workflow = Workflow { id: "demo-booking".into(), steps, ..Workflow::default() };
+    let run = WorkflowRun { id: "demo-run".into(), ..WorkflowRun::suspended(&workflow, json!({"step": 1})) };
+    batch.workflows().get_or_create(workflow);
+    batch.workflow_runs().get_or_create(run);
+    batch.collection::<Json>("demo-preferences").get_or_create(("demo", json!({"seat": "window"}).into()));
     Ok(batch.commit()?)
 }

@@ -3,10 +3,13 @@
 mod append;
 mod check;
 mod demo;
+pub mod documents;
 pub mod operations;
 pub mod perspectives;
 mod sessions;
+pub mod setup;
 mod show;
+mod stats;
 mod transfer;
 
 use std::io::ErrorKind;
@@ -30,6 +33,13 @@ pub fn run(command: Command, context: &mut Context) -> Result {
         Command::Rm { ids } => sessions::rm(context, &ids),
         Command::Check { repair } => check::check(context, repair),
         Command::Watch => sessions::watch(context),
+        Command::List { kind, limit } => documents::list(context, &kind, limit),
+        Command::Get { target, content } => documents::get(context, &target, content),
+        Command::Put { target, content } => documents::put(context, &target, content),
+        Command::Delete(target) => documents::delete(context, &target),
+        Command::Stats { limit } => stats::stats(context, limit),
+        Command::Seed { from } => setup::seed(context, from),
+        Command::Key(command) => setup::key(context, &command),
         Command::Perspectives(command) => perspectives::run(command, context),
         Command::Operations(command) => operations::run(command, context),
     }

@@ -1,8 +1,10 @@
 //! `new`, `ls`, `fork`, `rm` and `watch`.
 
+use std::sync::Arc;
+
 use console::Style;
 use serde_json::json;
-use sheafdb::{ChangeKind, Error, Session, SessionHeader, Store, Timestamp};
+use sheafdb::{ChangeKind, Error, Page, Session, SessionHeader, Store, Timestamp};
 
 use super::Context;
 use crate::args::{Ls, New};
@@ -50,8 +52,14 @@ pub fn ls(store: &Store, out: &mut Output, args: &Ls) -> Result {
     if let Some(user) = &args.user {
         query = query.user(user);
     }
-    let page =
-        query.limit(if args.all { usize::MAX } else { args.limit.unwrap_or(DEFAULT_LIMIT) }).fetch()?;
+    print_headers(out, &query.limit(page_size(args)).fetch()?)
+}
+
+pub(super) fn page_size(args: &Ls) -> usize {
+    if args.all { usize::MAX } else { args.limit.unwrap_or(DEFAULT_LIMIT) }
+}
+
+pub(super) fn print_headers(out: &mut Output, page: &Page<Arc<SessionHeader>>) -> Result {
     page.iter().filter_map(|header| header.problem.as_ref()).for_each(|problem| out.warn(problem));
     if out.is_json {
         return page.iter().try_for_each(|header| out.json(header));
@@ -66,7 +74,7 @@ pub fn ls(store: &Store, out: &mut Output, args: &Ls) -> Result {
         ("MESSAGES", Column::Number),
         ("ACTIVE", Column::Id),
     ]);
-    for header in &page {
+    for header in page {
         let style = match **header {
             SessionHeader { damaged: true, .. } => Style::new().red(),
             SessionHeader { pinned: true, .. } => Style::new().bold(),
@@ -108,7 +116,7 @@ fn label(header: &SessionHeader) -> String {
     marks.iter().filter(|(applies, _)| *applies).map(|(_, mark)| *mark).chain([title]).collect()
 }
 
-fn age(time: Timestamp) -> String {
+pub(super) fn age(time: Timestamp) -> String {
     match Timestamp::now().as_second() - time.as_second() {
         _ if time == Timestamp::UNIX_EPOCH => "-".into(),
         -60..60 => "just now".into(),

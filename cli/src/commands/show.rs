@@ -32,11 +32,12 @@ pub fn show(context: &mut Context, args: &Show) -> Result {
     }
 }
 
-fn outcomes(page: Page<Message>) -> impl Iterator<Item = sheafdb::Result<Message>> {
+pub(super) fn outcomes(page: Page<Message>) -> impl Iterator<Item = sheafdb::Result<Message>> {
     page.damage.into_iter().map(|damage| Err(damage.into())).chain(page.items.into_iter().map(Ok))
 }
 
-fn report(out: &mut Output, message: sheafdb::Result<Message>) -> Result {
+/// Prints a message, or warns of the damage in its place.
+pub(super) fn report(out: &mut Output, message: sheafdb::Result<Message>) -> Result {
     match message {
         Err(Error::Damaged(damage)) => out.warn(damage),
         message => print(out, &message?)?,

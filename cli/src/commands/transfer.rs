@@ -49,7 +49,7 @@ pub fn import(context: &mut Context, Import { files, user }: Import) -> Result {
 }
 
 /// `None` for a pipe.
-fn size_of_source(file: &Path) -> Result<Option<u64>> {
+pub(super) fn size_of_source(file: &Path) -> Result<Option<u64>> {
     if file == Path::new("-") {
         return Ok(None);
     }

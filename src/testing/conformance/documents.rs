@@ -136,6 +136,7 @@ cases! {
             ("workflow", "w", r#"{"steps": ["marked"]}"#),
             ("upload", "u", r#"{"name": "marked"}"#),
             ("collection:own", "k", r#"["marked"]"#),
+            ("log:own", "marked", r#"{"entries": [{"value": "marked"}]}"#),
             ("working-memory", "c", r#"{"entries": ["marked"]}"#),
             ("todos", "c", r#"{"items": [{"text": "marked"}]}"#),
             ("summary:c", "1", r#"{"from": 1, "to": 2, "text": "marked"}"#),

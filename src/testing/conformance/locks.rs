@@ -5,22 +5,24 @@ use super::support::*;
 use crate::*;
 
 cases! {
-    fn a_lock_keeps_readers_and_writers_out_until_it_is_dropped(store) {
+    fn a_lock_keeps_writers_out_until_it_is_dropped(store) {
         let messages = chat(store, "a", 1)?;
-        let attempts = || race(1, |_| (messages.last_seq(), messages.append(NewMessage::user("late")))).remove(0);
+        let attempt = || race(1, |_| messages.append(NewMessage::user("late"))).remove(0);
         let lock = store.backend().lock(&[folder("a")])?;
-        let (read, written) = attempts();
-        refused!(read, Busy);
-        refused!(written, Busy);
+        refused!(attempt(), Busy);
         drop(lock);
-        assert_eq!(attempts().1?.message.seq, 2);
+        assert_eq!(attempt()?.message.seq, 2);
     }
 
-    fn a_view_lets_readers_in_and_keeps_writers_out(store) {
+    /// A backend may make the writer wait, or show the view an earlier state.
+    fn a_view_lets_readers_in_and_does_not_change_while_it_lives(store) {
         let messages = chat(store, "a", 1)?;
-        let _view = store.backend().view(&[folder("a")])?;
+        let view = store.backend().view(&[folder("a")])?;
+        let before = view.entries(&folder("a"), "")?;
         assert_eq!(race(1, |_| messages.last_seq()).remove(0)?, 1);
-        refused!(race(1, |_| messages.retract(..)).remove(0), Busy);
+        let written = race(1, |_| messages.retract(..)).remove(0);
+        assert!(matches!(written, Ok(()) | Err(Error::Busy(_))), "{written:?}");
+        assert_eq!(view.entries(&folder("a"), "")?, before);
     }
 
     fn a_folder_that_does_not_exist_can_be_locked(store) {

@@ -1,1 +1,70 @@
-//! Contract.
+//! The command-line contract: what each command prints, and its exit status.
+
+mod chats;
+mod documents;
+mod everywhere;
+mod keys;
+mod transfer;
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Child;
+
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use crate::support::{Outcome, Sandbox};
+
+/// A store with the chat `a`, whose messages are `m1` to `m<count>`.
+fn with_chat(count: usize) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.json(&["new", "--id", "a"], "");
+    sandbox.json(&["append", "a"], String::from_iter((1..=count).map(|seq| said(&format!("m{seq}")) + "\n")));
+    sandbox
+}
+
+fn said(text: &str) -> String {
+    serde_json::json!({"role": "user", "content": text}).to_string()
+}
+
+/// One field of each line, as a JSON array.
+fn column(lines: &[Value], field: &str) -> Value {
+    lines.iter().map(|line| line[field].clone()).collect()
+}
+
+#[track_caller]
+fn assert_ends(outcome: &Outcome, status: i32, complaint: &str) {
+    assert!(outcome.status == status && outcome.stderr.contains(complaint), "{outcome:?}");
+}
+
+/// Every file under `data`, with `.sheaf/`, by its path.
+fn files(sandbox: &Sandbox) -> Vec<(String, Vec<u8>)> {
+    let all = WalkDir::new(sandbox.path("data")).sort_by_file_name().into_iter().map(Result::unwrap);
+    let read = |file: walkdir::DirEntry| (file.path().display().to_string(), fs::read(file.path()).unwrap());
+    all.filter(|entry| entry.file_type().is_file()).map(read).collect()
+}
+
+fn grep(sandbox: &Sandbox, text: &str) -> bool {
+    files(sandbox).iter().any(|(_, bytes)| String::from_utf8_lossy(bytes).contains(text))
+}
+
+/// A command that goes on until it is dropped.
+struct Running(Child, BufReader<std::process::ChildStdout>);
+
+impl Running {
+    fn start(sandbox: &Sandbox, args: &[&str]) -> Self {
+        let mut child = sandbox.command(args).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        Self(child, stdout)
+    }
+
+    fn line(&mut self) -> String {
+        (&mut self.1).lines().next().expect("the command ended").unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}

@@ -1,0 +1,30 @@
+//! Standard input, a line at a time.
+
+use std::fmt::Display;
+use std::io::{self, BufRead, BufReader, Read};
+
+use sheafdb::limits;
+
+use crate::failure::{Failure, Result};
+
+/// Hands each line that is not blank to `handle` as soon as it has come, and stops at the first that fails,
+/// naming it.
+pub fn each_line(mut handle: impl FnMut(&str) -> Result) -> Result {
+    let (mut input, mut line) = (BufReader::new(sheafdb::decoded(io::stdin())), Vec::new());
+    for number in 1u64.. {
+        let failure = |problem: &dyn Display| Failure::Input(format!("stdin:{number}: {problem}"));
+        line.clear();
+        let read = input.by_ref().take(limits::COMMIT_BYTES as u64 + 1).read_until(b'\n', &mut line);
+        match (read.map_err(|error| failure(&error))?, str::from_utf8(line.trim_ascii())) {
+            (0, _) => break,
+            (length, _) if length > limits::COMMIT_BYTES => {
+                let limit = limits::COMMIT_BYTES >> 20;
+                return Err(failure(&format_args!("the line is past the limit of {limit} MiB")));
+            }
+            (_, Err(_)) => return Err(failure(&"the text is not UTF-8")),
+            (_, Ok("")) => {}
+            (_, Ok(text)) => handle(text).map_err(|problem| failure(&problem))?,
+        }
+    }
+    Ok(())
+}
