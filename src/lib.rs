@@ -25,6 +25,8 @@ pub mod limits;
 mod model;
 mod options;
 mod repo;
+#[cfg(test)]
+mod schemas;
 pub mod search;
 #[cfg(test)]
 mod simulation;

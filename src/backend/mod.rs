@@ -30,15 +30,18 @@ use serde::Serialize;
 
 use crate::error::{Damage, Result};
 
+/// The format of the stored files that this release writes.
+pub(crate) const FORMAT: u64 = 1;
+
 /// A place to keep folders.
 pub trait Backend: Send + Sync {
     /// The schema that it was opened with.
     fn schema(&self) -> &dyn Schema;
 
-    /// A view of `folders` in which no commit is half visible. Writers to them wait while it lives.
+    /// A view of `folders` in which no commit is half visible. Writers to them may wait while it lives.
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>>;
 
-    /// Locks `folders`, which need not exist, against all other readers and writers.
+    /// Locks `folders`, which need not exist, against all other writers. Readers may wait too.
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>>;
 
     /// Takes in a stream, so that a later commit can attach it.

@@ -15,6 +15,7 @@ open_enum! {
 
 /// How an agent is set up.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Agent {
     /// Its id.
@@ -36,6 +37,7 @@ pub struct Agent {
     /// The most model calls in one turn.
     pub max_iterations: Option<u32>,
     /// When it was made. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,

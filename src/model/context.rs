@@ -12,6 +12,7 @@ pub type SeqRanges = Vec<(u64, u64)>;
 
 /// The latest snapshot of a session's context window.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct WorkingMemory {
     /// The session. The store fills it in.
@@ -29,6 +30,7 @@ pub struct WorkingMemory {
     /// The messages that were retracted already when it was saved. The store fills it in.
     pub skipped: SeqRanges,
     /// When the first snapshot was saved. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,
@@ -36,6 +38,7 @@ pub struct WorkingMemory {
 
 /// A compaction summary of some messages, which are kept.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Summary {
     /// Its number in the chat, from 1. The store fills it in.
@@ -51,6 +54,7 @@ pub struct Summary {
     /// The messages that were retracted already when it was saved. The store fills it in.
     pub skipped: SeqRanges,
     /// When it was made. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,
@@ -101,6 +105,7 @@ open_enum! {
 
 /// One thing to do.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Todo {
     /// What.
     pub text: String,
@@ -111,6 +116,7 @@ pub struct Todo {
 
 /// A session's list of things to do. It can be collected from texts or from [`Todo`]s.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct TodoList {
     /// The session. The store fills it in.
@@ -118,6 +124,7 @@ pub struct TodoList {
     /// The items, in order.
     pub items: Vec<Todo>,
     /// When the list was begun. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,

@@ -16,6 +16,7 @@ open_enum! {
 
 /// A log of messages and who takes part. Every session has one; one may also exist without a session.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Conversation {
     /// Its id.
@@ -29,6 +30,7 @@ pub struct Conversation {
     /// Who takes part.
     pub participants: Vec<String>,
     /// When it began. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,

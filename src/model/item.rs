@@ -12,12 +12,14 @@ id! {
 
 /// A document of an application's own type. It is made from `(id, value)`, and dereferences to the value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Item<T> {
     /// Its id.
     #[serde(default)]
     pub id: ItemId,
     /// When it was made. The store fills in a default.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// Fields beside the value.
     #[serde(default, skip_serializing_if = "Object::is_empty")]
@@ -48,6 +50,7 @@ impl<T> std::ops::DerefMut for Item<T> {
 
 /// A line of an application's own log.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct LogEntry<T> {
     /// Its place in the log. Seqs start at 1 and are never reused.
     pub seq: u64,
@@ -56,6 +59,7 @@ pub struct LogEntry<T> {
     pub key: Option<String>,
     /// When it was appended.
     #[serde(default)]
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub at: Timestamp,
     /// The application's value.
     pub value: T,
@@ -70,11 +74,13 @@ impl<T> From<T> for LogEntry<T> {
 
 /// What is known of an application's own log without reading it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct LogInfo {
     /// Its name.
     pub id: ItemId,
     /// When it was begun.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The highest seq at its last rewrite, so that none of those is used again.
     pub rewritten_through: u64,

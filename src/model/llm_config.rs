@@ -18,6 +18,7 @@ open_enum! {
 
 /// How to reach a model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct LlmConfig {
     /// Its id.
@@ -37,6 +38,7 @@ pub struct LlmConfig {
     /// The name of the config that this one stands for.
     pub alias_of: Option<String>,
     /// When it was made. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,
@@ -54,6 +56,7 @@ impl LlmConfig {
 ///
 /// Neither `Debug` nor serializing shows a secret; only `reveal` on the LLM configs does.
 #[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(schemars::JsonSchema), schemars(with = "String"))]
 pub struct Secret(Zeroizing<String>);
 
 pub(crate) enum SecretForm<'a> {

@@ -8,6 +8,7 @@ macro_rules! id {
         /// Any non-empty text of up to 512 bytes. The default value is unassigned: the store gives a UUIDv7
         /// to whatever is written with it.
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema), schemars(inline, description = ""))]
         #[serde(transparent)]
         pub struct $name(Option<Box<str>>);
 
@@ -82,6 +83,8 @@ macro_rules! open_enum {
     ($(#[$doc:meta])* $name:ident { $first:ident = $first_text:literal $(, $variant:ident = $text:literal)* $(,)? }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
+        #[cfg_attr(test, schemars(with = "String", extend("examples" = [$first_text $(, $text)*])))]
         #[non_exhaustive]
         pub enum $name {
             #[doc = concat!("`", $first_text, "`")]

@@ -61,6 +61,7 @@ impl Message {
 
 /// A file that came with a message. It lives in the conversation's own folder.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Attachment {
     /// Its file name.
@@ -174,6 +175,7 @@ pub struct Appended {
 
 /// A change to a message's envelope. Fields that are left out stay as they are.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Amendment {
     /// Replaces the token count.

@@ -15,6 +15,7 @@ open_enum! {
 
 /// One run of a chat with an agent. Its messages are its conversation's, which has the same id.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Session {
     /// Its id.
@@ -38,8 +39,10 @@ pub struct Session {
     /// Where it was copied from. A fork is not a child.
     pub forked_from: Option<ForkPoint>,
     /// When it started. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// When it ended.
+    #[cfg_attr(test, schemars(with = "Option<crate::schemas::Time>"))]
     pub ended_at: Option<Timestamp>,
     /// The application's own fields.
     pub metadata: Object,
@@ -47,6 +50,7 @@ pub struct Session {
 
 /// The place in another session from which a sub-session was started.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Parent {
     /// That session.
     pub session: SessionId,
@@ -64,6 +68,7 @@ impl<Id: Into<SessionId>> From<Id> for Parent {
 
 /// The place at which a session was forked.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ForkPoint {
     /// The original.
     pub session: SessionId,

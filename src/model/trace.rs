@@ -21,6 +21,7 @@ pub struct Trace {
 
 /// What a listing shows of a call to a model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct TraceHeader {
     /// Its place among its conversation's traces. The store fills it in.
@@ -42,6 +43,7 @@ pub struct TraceHeader {
     /// The model.
     pub model: Option<String>,
     /// When the call began. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub started_at: Timestamp,
     /// How long it took.
     pub duration_ms: Option<u64>,
@@ -64,6 +66,7 @@ fn is_zero(seq: &u64) -> bool {
 
 /// The bulk of a trace. Authorization headers and API keys are dropped from it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct TraceBody {
     /// What was sent.
@@ -76,6 +79,7 @@ pub struct TraceBody {
 
 /// Counts of tokens. They can be summed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Tokens {
     /// In the prompt.

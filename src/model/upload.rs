@@ -10,6 +10,7 @@ id! {
 
 /// A file that belongs to no chat.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Upload {
     /// Its id.
@@ -25,6 +26,7 @@ pub struct Upload {
     /// Who uploaded it.
     pub creator: Option<String>,
     /// When. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,

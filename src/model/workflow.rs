@@ -15,6 +15,7 @@ id! {
 
 /// The definition of a workflow.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Workflow {
     /// Its id.
@@ -26,6 +27,7 @@ pub struct Workflow {
     /// Its steps, in any form.
     pub steps: Json,
     /// When it was made. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,
@@ -51,6 +53,7 @@ open_enum! {
 
 /// A run of a workflow, saved so that it can go on later.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct WorkflowRun {
     /// Its id.
@@ -64,6 +67,7 @@ pub struct WorkflowRun {
     /// The [fingerprint](Workflow::fingerprint) of the definition that it began with; by default the stored one's.
     pub fingerprint: String,
     /// When it began. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,
