@@ -2,7 +2,7 @@
 
 use crate::backend::{Collection, EntryKind, Indexer, Schema};
 use crate::repo::layout::{File, Kind};
-use crate::{admin, repo};
+use crate::{admin, graph, repo};
 
 /// The layout of a Sheaf store. A backend is opened with it.
 #[derive(Debug, Clone, Copy, Default)]
@@ -10,11 +10,13 @@ pub struct Layout;
 
 fn kind_at(path: &str) -> Option<&'static Kind> {
     let (_, below_namespace) = path.split_once('/')?;
-    repo::layout::KINDS.iter().chain(admin::KINDS).find(|kind| {
-        match below_namespace.strip_prefix(kind.collection) {
-            Some(name) => name.is_empty() != kind.collection.ends_with('/') && !name.contains('/'),
-            None => false,
-        }
+    if let Some(below_perspectives) = below_namespace.strip_prefix(graph::layout::PERSPECTIVES) {
+        let (_, collection) = below_perspectives.split_once('/')?;
+        return graph::layout::KINDS.iter().find(|kind| kind.collection == collection);
+    }
+    repo::layout::KINDS.iter().chain(admin::KINDS).find(|kind| match below_namespace.strip_prefix(kind.collection) {
+        Some(name) => name.is_empty() != kind.collection.ends_with('/') && !name.contains('/'),
+        None => false,
     })
 }
 

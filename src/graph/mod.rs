@@ -1,1 +1,26 @@
-//! Perspectives.
+//! Perspectives, for agents that live in Slack, Telegram or on the phone, and must neither drop a message, nor
+//! repeat a side effect, nor tell one person another's secret.
+//!
+//! Start at [`Perspective`].
+
+mod capture;
+mod context;
+mod conversations;
+mod effects;
+mod gate;
+mod intake;
+pub(crate) mod layout;
+mod memories;
+mod people;
+mod perspective;
+mod runs;
+
+pub use context::Context;
+pub use conversations::Conversations;
+pub use intake::{Intake, Pruned, Pruning};
+pub use memories::Memories;
+pub use people::{Actors, Connectors, Identities};
+pub use perspective::Perspective;
+pub use runs::Runs;
+
+pub use crate::model::perspective::*;

@@ -1,7 +1,8 @@
 //! What every port works with: a backend, a namespace, and the sources of time and ids.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::any::{Any, TypeId};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -9,8 +10,9 @@ use uuid::Uuid;
 use super::catalog::keyring::Keyring;
 use super::chats::files;
 use crate::backend::{Backend, Collection, Folder, name_for};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::SessionId;
+use crate::sync;
 
 type FillWithRandom = dyn Fn(&mut [u8]) + Send + Sync;
 
@@ -40,7 +42,10 @@ struct Inner {
     /// The namespace's folder name.
     namespace: String,
     chats: Collection,
+    kept: Arc<Mutex<Kept>>,
 }
+
+type Kept = HashMap<(u32, TypeId, String), Arc<dyn Any + Send + Sync>>;
 
 impl Repo {
     pub(crate) fn new(backend: Arc<dyn Backend>, settings: Settings, namespace: &str) -> Result<Self> {
@@ -49,7 +54,34 @@ impl Repo {
 
     pub(crate) fn in_folder(backend: Arc<dyn Backend>, settings: Settings, namespace: String) -> Self {
         let chats = Collection::new(&format!("{namespace}/{}", files::COLLECTION));
-        Self(Arc::new(Inner { backend, settings, namespace, chats }))
+        Self(Arc::new(Inner { backend, settings, namespace, chats, kept: Arc::default() }))
+    }
+
+    /// A handle whose collections lie below `prefix` in this namespace.
+    pub(crate) fn within(&self, prefix: &str) -> Self {
+        let namespace = format!("{}/{prefix}", self.0.namespace);
+        let chats = Collection::new(&format!("{namespace}/{}", files::COLLECTION));
+        let Inner { backend, settings, kept, .. } = &*self.0;
+        Self(Arc::new(Inner { backend: backend.clone(), settings: settings.clone(), namespace, chats, kept: kept.clone() }))
+    }
+
+    /// What this handle keeps in memory under `key`, such as an open index. A forked child starts afresh, since its
+    /// parent's threads may have held locks in it.
+    pub(crate) fn kept<T: Any + Default + Send + Sync>(&self, key: &str) -> Arc<T> {
+        let mut kept = sync::lock(&self.0.kept);
+        let value = kept.entry((std::process::id(), TypeId::of::<T>(), key.into())).or_insert_with(|| Arc::<T>::default());
+        value.clone().downcast().expect("its type is part of its key")
+    }
+
+    /// The time that a commit would have. A read-only handle cannot ask the backend.
+    pub(crate) fn now(&self) -> Result<Timestamp> {
+        match self.settings().clock.as_ref().map(|clock| clock()) {
+            Some(now) => Ok(now),
+            None => match self.backend().lock(&[]) {
+                Err(Error::ReadOnly) => Ok(Timestamp::now()),
+                txn => Ok(txn?.now()),
+            },
+        }
     }
 
     pub(crate) fn backend(&self) -> &Arc<dyn Backend> {

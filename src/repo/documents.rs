@@ -297,6 +297,10 @@ pub fn locks_of<T: Document>(repo: &Repo, id: &str) -> Result<Locks> {
     Ok(Locks::of(collection.folder(&name_for(id)?)).and(T::guards(None, &collection)?))
 }
 
+pub fn require<T: Document>(view: &dyn View, folder: &Folder, id: &str) -> Result<()> {
+    if T::exists(view, folder)? { Ok(()) } else { Err(Error::not_found(T::KIND, id)) }
+}
+
 pub fn load<T: Document>(view: &dyn View, folder: &Folder) -> Result<Option<Stored<T>>> {
     match slot::load::<T>(view, folder, T::FILE)? {
         Some(stored) if stored.value.is_served(view, folder)? => Ok(Some(stored)),

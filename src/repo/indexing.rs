@@ -1,7 +1,9 @@
 //! The header of a folder that holds one document.
 
+use jiff::Timestamp;
+
 use super::documents::{self, Document, listed};
-use crate::backend::{Folder, Header, Indexer, View};
+use crate::backend::{Folder, Group, Header, Indexer, View};
 use crate::error::Error;
 
 pub const fn indexer<T: Document>() -> Indexer {
@@ -22,7 +24,20 @@ fn header<T: Document>(view: &dyn View, folder: &Folder) -> Option<Header> {
             document.index(&mut header);
         }
         // It is listed all the same, so that whoever lists it hears of the damage.
-        Err(error) => header.provisional = !matches!(error, Error::Damaged(_)),
+        Err(error) => {
+            header.groups.push(damaged());
+            header.provisional = !matches!(error, Error::Damaged(_));
+        }
     }
     Some(header)
+}
+
+/// The folders whose document cannot be read.
+pub fn damaged() -> Group {
+    Group::new("damaged", "")
+}
+
+/// A rank that sorts as times do.
+pub fn oldest_first(time: Timestamp) -> [u8; 8] {
+    time.as_microsecond().abs_diff(i64::MIN).to_be_bytes()
 }

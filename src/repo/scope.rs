@@ -44,19 +44,34 @@ pub trait Lockable {
     fn locks(&self, repo: &Repo) -> Result<Locks>;
 }
 
+/// Locks that have been worked out, or the reason why they could not be.
+impl Lockable for Result<Locks> {
+    fn locks(&self, _: &Repo) -> Result<Locks> {
+        self.clone()
+    }
+}
+
 type Discover = Arc<dyn Fn(&dyn View) -> Result<Vec<Folder>> + Send + Sync>;
 
 /// The folders that a write needs.
 #[derive(Clone, Default)]
 pub struct Locks {
     pub(crate) folders: Vec<Folder>,
-    /// Finds further folders, from headers alone.
+    /// Finds further folders, once the others are locked.
     pub(crate) discover: Vec<Discover>,
 }
 
 impl Locks {
     pub(crate) fn of(folder: Folder) -> Self {
         Self { folders: vec![folder], discover: Vec::new() }
+    }
+
+    pub(crate) fn all<'a>(folders: impl IntoIterator<Item = &'a Folder>) -> Self {
+        Self { folders: folders.into_iter().cloned().collect(), discover: Vec::new() }
+    }
+
+    pub(crate) fn when_locked(discover: impl Fn(&dyn View) -> Result<Vec<Folder>> + Send + Sync + 'static) -> Self {
+        Self { folders: Vec::new(), discover: vec![Arc::new(discover)] }
     }
 
     pub(crate) fn and(mut self, other: Self) -> Self {
@@ -74,9 +89,6 @@ impl Repo {
     /// The one runner: locks, lets `decide` read and queue writes, and commits them.
     pub(crate) fn run<T>(&self, mut locks: Locks, decide: impl FnOnce(Tx) -> Result<(Tx, T)>) -> Result<T> {
         let _inside = Inside::enter(self)?;
-        if !locks.discover.is_empty() {
-            locks.folders.extend(locks.discovered(&*self.backend().view(&[])?)?);
-        }
         for _ in 0..LOCK_ROUNDS {
             locks.folders.sort_unstable();
             locks.folders.dedup();
@@ -89,7 +101,7 @@ impl Repo {
             }
             locks.folders.extend(missing);
         }
-        Err(Error::Busy("sub-sessions keep being added".into()))
+        Err(Error::Busy("what must be locked keeps growing".into()))
     }
 }
 
@@ -113,6 +125,29 @@ impl Reads for Repo {
             Inside::refuse(self)?;
         }
         op(&*self.backend().view(folders)?)
+    }
+}
+
+impl<S: Scope> Scope for &S {
+    type Out<T> = S::Out<T>;
+
+    fn repo(&self) -> &Repo {
+        S::repo(self)
+    }
+}
+
+impl<'f, S: Writes<'f>> Writes<'f> for &S {
+    fn write<T>(&self, locks: Result<Locks>, op: impl FnOnce(&mut Tx) -> Result<T> + Send + 'f) -> S::Out<T>
+    where
+        T: Send + 'static,
+    {
+        S::write(self, locks, op)
+    }
+}
+
+impl<S: Reads> Reads for &S {
+    fn read<T>(&self, folders: &[Folder], op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T> {
+        S::read(self, folders, op)
     }
 }
 

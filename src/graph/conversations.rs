@@ -1,0 +1,220 @@
+//! A perspective's conversations.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::intake::queue::{self, Queue};
+use super::people::{KnownConnector, merge, unless_outdated};
+use super::{Perspective, runs};
+use crate::backend::{Folder, Group, Header, Indexer, Key, Scan, View, name_for};
+use crate::error::{Error, Result};
+use crate::model::perspective::{Conversation, ConversationId, Members, Participation, Place, Run};
+use crate::model::{self, ConversationKind, SessionHeader};
+use crate::repo::chats::messages::Messages;
+use crate::repo::chats::stream::Follower;
+use crate::repo::chats::{files, headers};
+use crate::repo::documents::{self, document, listed};
+use crate::repo::tx::Tx;
+use crate::repo::{Document, Documents, List, Lockable, Locks, Page, Query, Reads, Repo, Scope, Writes, slot};
+
+pub const MEMBERS: &str = "members.json";
+pub const DELETIONS: &str = "deletions.jsonl";
+const PARTICIPANTS: &str = "participants";
+
+/// The conversations that an agent has seen, listed by latest activity.
+///
+/// ```
+/// # use sheafdb::{*, graph::*};
+/// # let scout = Store::memory().perspective("scout")?;
+/// let room = scout.conversations().upsert("slack", Place::from("C42").topic("Release").members(["U7", "U9"]))?;
+/// assert_eq!(scout.conversations().members(&room.id)?.external_ids.len(), 2);
+/// assert_eq!(scout.conversations().headers().fetch()?[0].title.as_deref(), Some("Release"));
+/// # Ok::<(), Error>(())
+/// ```
+pub type Conversations<'a, S = Repo> = Documents<'a, Conversation, Perspective<S>>;
+
+impl Document for Conversation {
+    document!(ConversationId, "conversation", files::COLLECTION, files::CONVERSATION);
+
+    fn listed_by_default() -> Vec<Group> {
+        vec![listed::<model::Conversation>()]
+    }
+
+    fn exists(view: &dyn View, folder: &Folder) -> Result<bool> {
+        files::exists(view, folder)
+    }
+}
+
+/// A line of `deletions.jsonl`: the source has deleted this message, which may not have arrived yet.
+#[derive(Serialize, Deserialize)]
+pub struct Deletion {
+    pub external_id: String,
+}
+
+pub const INDEXER: Indexer = Indexer { compute: header, ..headers::CHATS };
+
+/// A chat's header, with the topic for a title.
+fn header(view: &dyn View, folder: &Folder) -> Option<Header> {
+    let mut header = (headers::CHATS.compute)(view, folder)?;
+    if let Ok(Some(Conversation { topic, connector, external_id, .. })) = documents::read(view, folder) {
+        let title = topic.or(Some(format!("{connector} {external_id}")));
+        let summary = SessionHeader { title, ..slot::parse(&header.summary).ok()? };
+        header.summary = serde_json::to_vec(&summary).ok()?;
+    }
+    Some(header)
+}
+
+impl<S: Scope> Perspective<S> {
+    /// Its conversations.
+    pub fn conversations(&self) -> Conversations<'_, S> {
+        Documents::new(self)
+    }
+
+    /// The messages of one of its conversations, to read. [`capture`](Self::capture) and replies add to them.
+    pub fn messages(&self, conversation: impl Into<ConversationId>) -> Messages<'_, Self> {
+        Messages::messages(self, conversation.into().as_str().into())
+    }
+
+    /// For a transaction to lock: a conversation with its queue and its runs.
+    pub fn lock(&self, conversation: impl Into<ConversationId>) -> impl Lockable + use<S> {
+        self.whole_conversation(conversation.into()).map(|whole| whole.locks())
+    }
+
+    fn whole_conversation(&self, id: ConversationId) -> Result<Whole> {
+        let runs = Scan::new(self.repo().collection(Run::COLLECTION), vec![runs::in_conversation(&id)]);
+        Ok(Whole { folder: self.folder::<Conversation>(&id)?, queue: self.folder::<Queue>(&id)?, runs })
+    }
+}
+
+impl Perspective {
+    /// Follows a conversation's messages after `seq` as they arrive.
+    pub fn follow(&self, conversation: impl Into<ConversationId>, seq: u64) -> Follower {
+        Follower::new(self.repo().clone(), conversation.into().as_str().into(), seq)
+    }
+}
+
+impl<'a, S: Reads> Conversations<'a, S> {
+    /// Lists what a sidebar shows, from memory. The title is the topic, or else the connector's name for it.
+    pub fn headers(&self) -> Query<'a, Arc<SessionHeader>, Perspective<S>> {
+        let (all, collection) = (Conversation::listed_by_default(), self.collection.clone());
+        Query::new(self.scope, collection, all, |_, _, row| headers::decode(row).map(Some))
+    }
+
+    /// Who can read a conversation.
+    pub fn members(&self, id: impl Into<ConversationId>) -> Result<Members> {
+        self.scope.look_into::<Conversation, _>(id.into().as_str(), |view, folder| {
+            Ok(slot::load(view, folder, MEMBERS)?.map(|stored| stored.value).unwrap_or_default())
+        })
+    }
+
+    /// Lists who has spoken in a conversation, by their first message.
+    pub fn participants(&self, id: impl Into<ConversationId>) -> List<'a, Participation> {
+        let (perspective, id) = (self.scope, id.into());
+        let all = |view: &dyn View, folder: &Folder| {
+            let load = |name: &String| slot::load(view, folder, &participant(name)).transpose();
+            let names = files::named_in(view, folder, PARTICIPANTS, ".json")?;
+            Page::gather(names.iter().filter_map(load).map(|stored| Ok(stored?.value)), usize::MAX)
+        };
+        List::sorted(move || perspective.look_into::<Conversation, _>(id.as_str(), all), |one| one.first_seq.to_be_bytes().into())
+    }
+}
+
+impl<'f, S: Writes<'f>> Conversations<'_, S> {
+    /// Creates or updates a conversation as a capture does: when someone joins or leaves, for one.
+    pub fn upsert(&self, connector: &str, place: impl Into<Place>) -> S::Out<Conversation> {
+        let plan = || {
+            let (visit, connector) =
+                (Visit::new(self.scope, connector, place.into())?, KnownConnector::new(self.scope, connector)?);
+            Ok((Locks::all([&visit.folder, &connector.folder]), (visit, connector)))
+        };
+        self.scope.write(plan, |tx, (visit, connector)| connector.register(tx).and_then(|()| visit.upsert(tx, None)))
+    }
+
+    /// Erases a conversation, its runs and its intake events, and says whether there was anything. The delivery
+    /// keys stay, so that a retry brings nothing back. Memories that came from it enter no context again.
+    pub fn delete(&self, id: impl Into<ConversationId>) -> S::Out<bool> {
+        let plan = || self.scope.whole_conversation(id.into()).map(|whole| (whole.locks(), whole));
+        self.scope.write(plan, |tx, whole| {
+            let (had_events, exists) = (queue::erase(tx, &whole.queue)?, files::exists(tx, &whole.folder)?);
+            whole.runs(tx)?.iter().chain(exists.then_some(&whole.folder)).try_for_each(|one| tx.remove_folder(one))?;
+            Ok(exists || had_events)
+        })
+    }
+}
+
+pub fn participant(identity: &str) -> String {
+    format!("{PARTICIPANTS}/{identity}.json")
+}
+
+pub fn is_deleted_at_source(view: &dyn View, folder: &Folder, external_id: &str) -> Result<bool> {
+    Ok(view.find(folder, DELETIONS, Key::ExternalId, external_id)?.is_some())
+}
+
+/// Every folder that belongs to a conversation.
+#[derive(Clone)]
+struct Whole {
+    folder: Folder,
+    queue: Folder,
+    runs: Scan,
+}
+
+impl Whole {
+    /// No run can start while the conversation is locked.
+    fn locks(&self) -> Locks {
+        let whole = self.clone();
+        Locks::all([&self.folder, &self.queue]).and(Locks::when_locked(move |view| whole.runs(view)))
+    }
+
+    fn runs(&self, view: &dyn View) -> Result<Vec<Folder>> {
+        Ok(view.scan(&self.runs)?.iter().map(|row| self.runs.collection.folder(&row.name)).collect())
+    }
+}
+
+/// A conversation that a connector has described.
+pub struct Visit {
+    pub id: ConversationId,
+    pub folder: Folder,
+    connector: String,
+    place: Place,
+}
+
+impl Visit {
+    pub fn new<S: Scope>(perspective: &Perspective<S>, connector: &str, place: Place) -> Result<Self> {
+        place.members.iter().flatten().chain([&place.id]).try_for_each(|id| name_for(id).map(drop))?;
+        if place.kind == Some(ConversationKind::Session) {
+            return Err(Error::Invalid("the kind `session` is for the conversations of sessions".into()));
+        }
+        let id = perspective.conversation_id(connector, &place.id);
+        Ok(Self { folder: perspective.folder::<Conversation>(&id)?, id, connector: connector.into(), place })
+    }
+
+    pub fn upsert(self, tx: &mut Tx, at: Option<Timestamp>) -> Result<Conversation> {
+        let Self { id, folder, connector, place: Place { id: external_id, kind, topic, members, metadata } } = self;
+        members.map(|members| state_members(tx, &folder, members, at)).transpose()?;
+        let old = documents::load::<Conversation>(tx, &folder)?;
+        let before = old.as_ref().map(|old| old.value.clone()).unwrap_or_else(|| Conversation {
+            created_at: at.map_or(tx.now(), |at| at.min(tx.now())),
+            changed_at: Timestamp::MIN,
+            ..Conversation::default()
+        });
+        let before = Conversation { id, connector: connector.into(), external_id, ..before };
+        let Some(changed_at) = unless_outdated(at, before.changed_at, tx) else { return Ok(before) };
+        let (kind, topic) = (kind.unwrap_or(before.kind.clone()), topic.or(before.topic.clone()));
+        let mut conversation = Conversation { kind, topic, ..before.clone() };
+        merge(&mut conversation.metadata, metadata);
+        if old.is_some() && conversation == before {
+            return Ok(before);
+        }
+        documents::write(tx, &folder, old.as_ref(), Conversation { changed_at, ..conversation })
+    }
+}
+
+/// Even a statement that changes nobody is dated, or an older one that arrived later would overrule it.
+fn state_members(tx: &mut Tx, folder: &Folder, members: Vec<String>, at: Option<Timestamp>) -> Result<()> {
+    let old = slot::load::<Members>(tx, folder, MEMBERS)?;
+    let stored = old.as_ref().map_or(Timestamp::MIN, |old| old.value.as_of);
+    let Some(as_of) = unless_outdated(at, stored, tx) else { return Ok(()) };
+    slot::store(tx, folder, MEMBERS, old.as_ref(), &Members { as_of, external_ids: members.into_iter().collect() })
+}

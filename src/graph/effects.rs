@@ -1,0 +1,225 @@
+//! Effects and replies: recorded as started before they are performed, and never offered again while in doubt.
+
+use jiff::Timestamp;
+
+use super::capture::hide_if_deleted;
+use super::intake::queue::Queue;
+use super::runs::{self, Runs, record};
+use super::Perspective;
+use crate::backend::{Folder, View, name_for};
+use crate::error::{Damage, Error, Result};
+use crate::model::perspective::{
+    Begun, Conversation, ConversationId, Effect, EffectKind, EffectStatus, Recovery, Resolution, Run, RunId,
+    RunLease, RunStatus, StepKind,
+};
+use crate::model::{NewMessage, Role};
+use crate::repo::chats::files::named_in;
+use crate::repo::chats::messages::{self, Tip};
+use crate::repo::slot::{self, Stored};
+use crate::repo::tx::Tx;
+use crate::repo::{Documents, List, Locks, Page, Reads, Scope, Writes, documents, indexing};
+use crate::text::Json;
+
+pub const FILES: &str = "effects/*.json";
+const DIRECTORY: &str = "effects";
+
+impl<'f, S: Writes<'f>> Runs<'_, S> {
+    /// Asks whether to perform the effect that `key` names in this run, and if so records it as started and
+    /// counts a tool call. A round that is done again after a crash must use the same key.
+    pub fn begin_effect(&self, lease: &RunLease, key: &str, request: impl Into<Json>) -> S::Out<Begun> {
+        self.begin(lease, key, EffectKind::Tool, request.into())
+    }
+
+    /// The reply boundary: as [`begin_effect`](Self::begin_effect), for sending a message with this body.
+    pub fn begin_reply(&self, lease: &RunLease, key: &str, body: impl Into<Json>) -> S::Out<Begun> {
+        self.begin(lease, key, EffectKind::Reply, body.into())
+    }
+
+    /// Records what came of an effect or a reply that this owner began. After a timeout nothing is known, so
+    /// leave it: it is unknown once the lease has ended.
+    pub fn end_effect(&self, lease: &RunLease, key: &str, resolution: Resolution) -> S::Out<Effect> {
+        let held = lease.clone();
+        self.settle(&lease.run, &lease.conversation, key, resolution, move |run, effect, now| {
+            runs::check_owner(run, &held, now)?;
+            if effect.token == held.lease.token {
+                return Ok(());
+            }
+            Err(Error::Conflict(format!("effect {:?} was begun by an earlier owner; resolve it", effect.key)))
+        })
+    }
+
+    /// Records what came of an unknown effect or an uncertain reply, once you have found out. It needs no lease.
+    pub fn resolve(&self, effect: &Effect, resolution: Resolution) -> S::Out<Effect> {
+        let attempt = effect.attempt;
+        self.settle(&effect.run, &effect.conversation, &effect.key, resolution, move |run, effect, now| {
+            let problem = match effect {
+                _ if effect.attempt != attempt => "has been begun again since",
+                _ if is_in_flight(run, effect, now) => "is still in its owner's hands",
+                _ => return Ok(()),
+            };
+            Err(Error::Conflict(format!("effect {:?} {problem}", effect.key)))
+        })
+    }
+
+    fn begin(&self, lease: &RunLease, key: &str, kind: EffectKind, request: Json) -> S::Out<Begun> {
+        let (held, key) = (lease.clone(), key.to_owned());
+        self.scope.write_to(self.folder(lease.run.as_str()), move |tx, folder| {
+            let (_, begun) = runs::edit(tx, folder, &held.run, |run, tx| {
+                runs::check_owner(run, &held, tx.now())?;
+                let old = load(tx, folder, run, &key)?;
+                let attempt = match old.as_ref().map(|old| old.value.clone()) {
+                    Some(effect) if effect.kind != kind => return Err(Error::exists("effect of another kind", key)),
+                    Some(effect @ Effect { status: EffectStatus::Started, .. }) => return Ok(Begun::Unknown(effect)),
+                    Some(effect @ Effect { status: EffectStatus::Happened, .. }) => return Ok(Begun::Happened(effect)),
+                    earlier => earlier.map_or(1, |effect| effect.attempt.saturating_add(1)),
+                };
+                match kind {
+                    EffectKind::Tool => runs::spend_tool_call(run)?,
+                    // Refused now, since it could not be stored once it is sent.
+                    EffectKind::Reply => messages::check(&NewMessage::new(request.clone()))?,
+                }
+                let effect = Effect {
+                    run: run.id.clone(),
+                    conversation: run.message.conversation.clone(),
+                    key,
+                    kind,
+                    status: EffectStatus::Started,
+                    attempt,
+                    token: held.lease.token,
+                    started_at: tx.now(),
+                    request,
+                    outcome: Json::default(),
+                };
+                run.unsettled.insert(effect.key.clone());
+                store(tx, folder, run, old, &effect, StepKind::Started).map(|()| Begun::Perform(effect))
+            })?;
+            Ok(begun)
+        })
+    }
+
+    fn settle(
+        &self,
+        id: &RunId,
+        conversation: &ConversationId,
+        key: &str,
+        resolution: Resolution,
+        may_settle: impl FnOnce(&Run, &Effect, Timestamp) -> Result<()> + Send + 'f,
+    ) -> S::Out<Effect> {
+        let plan = || {
+            let (own, chat) = (self.folder(id.as_str())?, self.scope.folder::<Conversation>(conversation)?);
+            Ok((Locks::all([&own, &chat]), (own, chat, id.clone(), key.to_owned(), self.scope.agent().to_owned())))
+        };
+        self.scope.write(plan, move |tx, (folder, chat, id, key, agent)| {
+            let (_, effect) = runs::edit(tx, &folder, &id, |run, tx| {
+                let old = load(tx, &folder, run, &key)?.ok_or_else(|| Error::not_found("effect", &key))?;
+                may_settle(run, &old.value, tx.now())?;
+                if old.value.status != EffectStatus::Started {
+                    return Err(Error::Conflict(format!("effect {key:?} has its outcome already")));
+                }
+                let (status, outcome) = match (old.value.kind, resolution) {
+                    (_, Resolution::DidNotHappen) => (EffectStatus::DidNotHappen, Json::default()),
+                    (EffectKind::Tool, Resolution::Happened(outcome)) => (EffectStatus::Happened, outcome),
+                    (EffectKind::Reply, Resolution::Sent(external_id)) => {
+                        let reply = NewMessage::new(old.value.request.clone()).role(Role::Assistant).sender(agent);
+                        append_reply(tx, chat, run, reply.turn(id.as_str()).external_id(&external_id))?;
+                        (EffectStatus::Happened, external_id.as_str().into())
+                    }
+                    (EffectKind::Tool, _) => return Err(Error::Invalid(format!("effect {key:?} is not a reply"))),
+                    (EffectKind::Reply, _) => {
+                        return Err(Error::Invalid(format!("reply {key:?} needs the connector's id for the message")));
+                    }
+                };
+                let step = if status == EffectStatus::Happened { StepKind::Happened } else { StepKind::DidNotHappen };
+                let effect = Effect { status, outcome, ..old.value.clone() };
+                run.unsettled.remove(&key);
+                store(tx, &folder, run, Some(old), &effect, step).map(|()| effect)
+            })?;
+            Ok(effect)
+        })
+    }
+}
+
+impl<'a, S: Reads> Runs<'a, S> {
+    /// Lists a run's effects and replies, by when each was last begun.
+    pub fn effects(&self, id: impl Into<RunId>) -> List<'a, Effect> {
+        let (perspective, id): (_, RunId) = (self.scope, id.into());
+        let all = |view: &dyn View, folder: &Folder| {
+            let load = |name: &String| slot::load(view, folder, &entry(name)).transpose();
+            let names = named_in(view, folder, DIRECTORY, ".json")?;
+            Page::gather(names.iter().filter_map(load).map(|stored| Ok(stored?.value)), usize::MAX)
+        };
+        List::sorted(
+            move || perspective.look_into::<Run, _>(id.as_str(), all),
+            |effect: &Effect| [&indexing::oldest_first(effect.started_at), effect.key.as_bytes()].concat(),
+        )
+    }
+}
+
+impl Perspective {
+    /// Lists the abandoned runs, the unknown effects and the uncertain replies. It changes nothing.
+    pub fn recover(&self) -> Result<Recovery> {
+        let (now, runs) = (self.repo().now()?, self.runs());
+        let Page { items: open, mut damage, .. } = runs.list().within(runs::open()).fetch()?;
+        damage.extend(runs.list().within(indexing::damaged()).fetch()?.damage);
+        damage.extend(Documents::<Queue, _>::new(self).list().within(indexing::damaged()).fetch()?.damage);
+        let (mut recovery, mut effects) = (Recovery::default(), Page { damage, ..Page::default() });
+        for Run { id, .. } in open {
+            let folder = runs.folder(id.as_str())?;
+            // Read again with its effects, so that they agree.
+            self.look(&folder, |view| {
+                let Some(run) = documents::read::<Run>(view, &folder)? else { return Ok(()) };
+                for key in &run.unsettled {
+                    match load(view, &folder, &run, key).transpose().map(|stored| Ok(stored?.value)) {
+                        Some(Ok(effect)) if is_in_flight(&run, &effect, now) => {}
+                        effect => effect.into_iter().try_for_each(|effect| effects.push(effect))?,
+                    }
+                }
+                recovery.abandoned_runs.extend((run.status == RunStatus::Running && run.owner(now).is_none()).then_some(run));
+                Ok(())
+            })?;
+        }
+        (recovery.uncertain_replies, recovery.unknown_effects) =
+            effects.items.into_iter().partition(|effect| effect.kind == EffectKind::Reply);
+        Ok(Recovery { damage: effects.damage, ..recovery })
+    }
+}
+
+fn is_in_flight(run: &Run, effect: &Effect, now: Timestamp) -> bool {
+    run.owner(now).is_some_and(|lease| lease.token == effect.token)
+}
+
+/// If the connector has echoed the reply and that was captured, it is there already.
+fn append_reply(tx: &mut Tx, folder: Folder, run: &Run, reply: NewMessage) -> Result<()> {
+    let id = run.message.conversation.as_str();
+    if name_for(id)? != folder.name() {
+        return Err(Error::Invalid(format!("run {:?} is in another conversation", run.id)));
+    }
+    let tip = Tip::of(tx, folder, id.into())?;
+    let appended = messages::append(tx, &tip, vec![reply])?.remove(0);
+    if appended.duplicate { Ok(()) } else { hide_if_deleted(tx, &tip.folder, &appended.message, None) }
+}
+
+/// An effect whose file is lost must not look as if it had never been begun.
+fn load(view: &dyn View, folder: &Folder, run: &Run, key: &str) -> Result<Option<Stored<Effect>>> {
+    let entry = entry(&name_for(key)?);
+    match slot::load(view, folder, &entry)? {
+        None if run.unsettled.contains(key) => Err(Damage::new(folder.join(&entry), None, "the file is missing").into()),
+        stored => Ok(stored),
+    }
+}
+
+fn store(
+    tx: &mut Tx,
+    folder: &Folder,
+    run: &Run,
+    old: Option<Stored<Effect>>,
+    effect: &Effect,
+    step: StepKind,
+) -> Result<()> {
+    slot::store(tx, folder, &entry(&name_for(&effect.key)?), old.as_ref(), effect)?;
+    record(tx, folder, run, step, &effect.key, 0, Json::default())
+}
+
+fn entry(name: &str) -> String {
+    format!("{DIRECTORY}/{name}.json")
+}

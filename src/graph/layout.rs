@@ -1,0 +1,42 @@
+//! What lies where in a perspective.
+
+use super::intake::queue::{self, Event, Queue};
+pub use super::perspective::PERSPECTIVES;
+use super::{conversations, effects, memories, runs};
+use crate::backend::EntryKind::{Blob, Document, Log};
+use crate::model::perspective::*;
+use crate::repo::Document as _;
+use crate::repo::chats::amendments::Entry;
+use crate::repo::chats::files;
+use crate::repo::chats::line::StoredLine;
+use crate::repo::layout::{Kind, anything, document, is, kind};
+
+pub const KINDS: &[Kind] = &[
+    Kind {
+        collection: Conversation::COLLECTION,
+        indexer: Some(conversations::INDEXER),
+        entries: &[
+            (files::MESSAGES, Log, |json| StoredLine::from_json(json).map(drop)),
+            document::<Conversation>(),
+            (conversations::MEMBERS, Document, is::<Members>),
+            ("participants/*.json", Document, is::<Participation>),
+            (files::AMENDMENTS, Log, is::<Entry>),
+            (conversations::DELETIONS, Log, is::<conversations::Deletion>),
+            ("blobs/*", Blob, anything),
+        ],
+    },
+    Kind {
+        collection: Queue::COLLECTION,
+        indexer: Some(queue::INDEXER),
+        entries: &[document::<Queue>(), (queue::EVENTS, Log, is::<Event>), ("dead/*.json", Document, is::<Attempt>)],
+    },
+    kind!(Run, (runs::STEPS, Log, is::<Step>), (effects::FILES, Document, is::<Effect>)),
+    kind!(Identity),
+    kind!(Actor),
+    kind!(Connector),
+    Kind {
+        collection: memories::COLLECTION,
+        indexer: Some(memories::INDEXER),
+        entries: &[(memories::REVISIONS, Log, is::<Memory>)],
+    },
+];

@@ -1,0 +1,71 @@
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{ConnectorId, IdentityId};
+use crate::model::ConversationKind;
+use crate::text::Object;
+
+id! {
+    /// The id of a conversation in a perspective. It follows from the agent, the connector and the connector's
+    /// own id for the conversation.
+    ConversationId
+}
+
+/// A channel, a group or a direct chat, as one agent has seen it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conversation {
+    /// Its id.
+    pub id: ConversationId,
+    /// Its connector.
+    pub connector: ConnectorId,
+    /// The connector's id for it.
+    pub external_id: String,
+    /// Its sort.
+    pub kind: ConversationKind,
+    /// Its name, or what it is about.
+    pub topic: Option<String>,
+    /// When it was first seen.
+    pub created_at: Timestamp,
+    /// The time of the observation that last changed it.
+    pub changed_at: Timestamp,
+    /// What else the connector says of it.
+    pub metadata: Object,
+}
+
+/// Who can read a conversation, as its connector states it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Members {
+    /// The time of the latest statement. One from before it is ignored.
+    pub as_of: Timestamp,
+    /// The connector's ids for them, without the agent's own. None means that they are unknown.
+    pub external_ids: BTreeSet<String>,
+}
+
+/// What one identity has said in one conversation.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Participation {
+    /// Who.
+    pub identity: IdentityId,
+    /// How many messages.
+    pub messages: u64,
+    /// The seq of the first.
+    pub first_seq: u64,
+    /// The seq of the last.
+    pub last_seq: u64,
+    /// The latest of their times.
+    pub last_at: Timestamp,
+}
+
+/// Names a captured message.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct MessageRef {
+    /// Its conversation.
+    pub conversation: ConversationId,
+    /// The connector's id for it.
+    pub external_id: String,
+}

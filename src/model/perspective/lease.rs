@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+/// Someone who takes intake items and runs, and on what terms.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Worker {
+    /// What listings call it.
+    pub name: String,
+    /// How long a lease lasts from when it is taken or renewed; by default 30 seconds.
+    pub lease_ms: u64,
+    /// How often an item is tried before it is a dead letter; by default 5 times. A lease that expires counts.
+    pub max_attempts: u32,
+    /// The wait after an item's first failure, which doubles with each; by default a second.
+    pub backoff_ms: u64,
+    /// The longest such wait; by default 5 minutes.
+    pub max_backoff_ms: u64,
+}
+
+impl Default for Worker {
+    fn default() -> Self {
+        Self { name: "worker".into(), lease_ms: 30_000, max_attempts: 5, backoff_ms: 1000, max_backoff_ms: 300_000 }
+    }
+}
+
+impl Worker {
+    /// A worker with the default terms.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Sets how long its leases last.
+    #[must_use]
+    pub fn lease(self, lease: Duration) -> Self {
+        Self { lease_ms: lease.as_millis().try_into().unwrap_or(u64::MAX), ..self }
+    }
+
+    pub(crate) fn take_lease(&self, token: u64, now: Timestamp) -> Lease {
+        Lease { owner: self.name.clone(), token, taken_at: now, expires_at: self.lease_end(now) }
+    }
+
+    pub(crate) fn lease_end(&self, now: Timestamp) -> Timestamp {
+        after(now, self.lease_ms)
+    }
+
+    pub(crate) fn retry_time(&self, attempts: u32, now: Timestamp) -> Timestamp {
+        let wait_ms = self.backoff_ms.saturating_mul(2u64.saturating_pow(attempts.saturating_sub(1)));
+        after(now, wait_ms.min(self.max_backoff_ms))
+    }
+}
+
+fn after(now: Timestamp, wait_ms: u64) -> Timestamp {
+    now.checked_add(SignedDuration::from_millis(wait_ms.try_into().unwrap_or(i64::MAX))).unwrap_or(Timestamp::MAX)
+}
+
+/// The right to work on something, for a time by the backend's clock.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    /// The worker's name.
+    pub owner: String,
+    /// The fencing token, which is higher for each new holder.
+    pub token: u64,
+    /// When it was taken.
+    pub taken_at: Timestamp,
+    /// When it ends, unless it is renewed.
+    pub expires_at: Timestamp,
+}
+
+impl Lease {
+    pub(crate) fn is_live(&self, now: Timestamp) -> bool {
+        now < self.expires_at
+    }
+
+    /// Whether this stored lease is the one that a worker holds, and still runs. Tokens start again when a folder
+    /// is deleted and made anew, so they alone do not tell.
+    pub(crate) fn is_held_as(&self, held: &Self, now: Timestamp) -> bool {
+        self.is_live(now) && (self.token, self.taken_at, &self.owner) == (held.token, held.taken_at, &held.owner)
+    }
+}

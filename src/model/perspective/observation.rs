@@ -1,0 +1,195 @@
+//! What a connector reports.
+
+use jiff::Timestamp;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{ActorId, ConversationId, IdentityId, MessageRef};
+use crate::model::{ConversationKind, Message, Role};
+use crate::text::{self, Json, Object};
+
+/// One message as a connector saw it. In JSON, `conversation` and `sender` may each be a bare id, and any id may
+/// be an integer.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Observation {
+    /// The connector's name.
+    pub connector: String,
+    /// Where it was said.
+    #[serde(deserialize_with = "id_or_object")]
+    pub conversation: Place,
+    /// Who said it.
+    #[serde(deserialize_with = "id_or_object")]
+    pub sender: Sender,
+    /// The connector's id for it, which is unique within the conversation. An edit or a deletion has its own.
+    #[serde(deserialize_with = "id")]
+    pub external_id: String,
+    /// The message, which must be a JSON object.
+    pub body: Json,
+    /// When it was said; by default now. With it, an event that arrives late cannot undo a newer one's members.
+    pub at: Option<Timestamp>,
+    /// Who speaks; by default what the body says, or else a user.
+    pub role: Option<Role>,
+    /// The external id of the original message, if this is an edit of it.
+    #[serde(default, deserialize_with = "optional_id")]
+    pub edit_of: Option<String>,
+    /// The external id of a message that was deleted at the source. That and its edits are retracted.
+    #[serde(default, deserialize_with = "optional_id")]
+    pub deletion_of: Option<String>,
+    /// The application's own fields.
+    #[serde(default)]
+    pub metadata: Object,
+}
+
+/// A conversation as a connector describes it. What is left out stays as it is stored.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Place {
+    /// The connector's id for it.
+    #[serde(deserialize_with = "id")]
+    pub id: String,
+    /// Its sort.
+    pub kind: Option<ConversationKind>,
+    /// Its name, or what it is about.
+    pub topic: Option<String>,
+    /// The ids of all who can read it, without the agent's own. An empty list says that they are unknown.
+    #[serde(default, deserialize_with = "optional_ids")]
+    pub members: Option<Vec<String>>,
+    /// Keys to set in its metadata.
+    #[serde(default)]
+    pub metadata: Object,
+}
+
+/// An account as a connector describes it. What is left out stays as it is stored.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sender {
+    /// The connector's id for it.
+    #[serde(deserialize_with = "id")]
+    pub id: String,
+    /// Its display name.
+    pub name: Option<String>,
+    /// Keys to set in its metadata.
+    #[serde(default)]
+    pub metadata: Object,
+}
+
+/// What a capture did.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Captured {
+    /// The conversation.
+    pub conversation: ConversationId,
+    /// The sender.
+    pub identity: IdentityId,
+    /// Whose identity that is.
+    pub actor: ActorId,
+    /// The message as it is stored.
+    pub message: Message,
+    /// Whether it had been captured before, so that nothing changed.
+    pub duplicate: bool,
+}
+
+impl Observation {
+    /// A message with this body.
+    pub fn new(
+        connector: impl Into<String>,
+        conversation: impl Into<Place>,
+        sender: impl Into<Sender>,
+        external_id: impl Into<String>,
+        body: impl Into<Json>,
+    ) -> Self {
+        Self {
+            connector: connector.into(),
+            conversation: conversation.into(),
+            sender: sender.into(),
+            external_id: external_id.into(),
+            body: body.into(),
+            ..Self::default()
+        }
+    }
+
+    setters! {
+        /// Sets the time.
+        at: Timestamp => at;
+        /// Makes it an edit of the message with this external id.
+        edit_of: String => edit_of;
+        /// Makes it the deletion of the message with this external id.
+        deletion_of: String => deletion_of;
+    }
+}
+
+impl Place {
+    setters! {
+        /// Sets the sort.
+        kind: ConversationKind => kind;
+        /// Sets the topic.
+        topic: String => topic;
+    }
+
+    /// States who can read it.
+    #[must_use]
+    pub fn members(self, members: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { members: Some(members.into_iter().map(Into::into).collect()), ..self }
+    }
+}
+
+impl Sender {
+    setters! {
+        /// Sets the display name.
+        name: String => name;
+    }
+}
+
+impl<T: Into<String>> From<T> for Place {
+    fn from(id: T) -> Self {
+        Self { id: id.into(), ..Self::default() }
+    }
+}
+
+impl<T: Into<String>> From<T> for Sender {
+    fn from(id: T) -> Self {
+        Self { id: id.into(), ..Self::default() }
+    }
+}
+
+impl Captured {
+    /// The message's name, for a run to start from or a memory to cite.
+    pub fn reference(&self) -> MessageRef {
+        let external_id = self.message.external_id.clone().unwrap_or_default();
+        MessageRef { conversation: self.conversation.clone(), external_id }
+    }
+}
+
+/// Telegram's ids are integers. Their text is kept, since some do not fit a float.
+fn text_of<E: serde::de::Error>(id: Json) -> Result<String, E> {
+    let is_integer = id.as_str().trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+    if is_integer {
+        return Ok(id.to_string());
+    }
+    id.parse().map_err(|_| E::custom("an id must be a string or an integer"))
+}
+
+fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    text_of(Json::deserialize(deserializer)?)
+}
+
+fn optional_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Option::deserialize(deserializer)?.map(text_of).transpose()
+}
+
+fn optional_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    Option::<Vec<_>>::deserialize(deserializer)?.map(|ids| ids.into_iter().map(text_of).collect()).transpose()
+}
+
+fn id_or_object<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: From<String> + DeserializeOwned,
+{
+    let json = Json::deserialize(deserializer)?;
+    if !json.as_str().starts_with('{') {
+        return text_of(json).map(T::from);
+    }
+    serde_json::from_str(json.as_str()).map_err(|error| D::Error::custom(text::reason(&error)))
+}
