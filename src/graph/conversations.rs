@@ -78,8 +78,8 @@ impl<S: Scope> Perspective<S> {
     }
 
     /// For a transaction to lock: a conversation with its queue and its runs.
-    pub fn lock(&self, conversation: impl Into<ConversationId>) -> impl Lockable + use<S> {
-        self.whole_conversation(conversation.into()).map(|whole| whole.locks())
+    pub fn lock(&self, conversation: &ConversationId) -> impl Lockable + use<S> {
+        self.whole_conversation(conversation.clone()).map(|whole| whole.locks())
     }
 
     fn whole_conversation(&self, id: ConversationId) -> Result<Whole> {

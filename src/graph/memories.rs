@@ -71,8 +71,8 @@ impl<S: Scope> Perspective<S> {
     }
 
     /// For a transaction to lock: a memory, and what `revision` refers to.
-    pub fn lock_memory(&self, id: impl Into<MemoryId>, revision: &NewMemory) -> impl Lockable + use<S> {
-        self.memories().plan(&id.into(), &revision.audience, &revision.lineage).map(|(locks, _)| locks)
+    pub fn lock_memory(&self, id: &MemoryId, revision: &NewMemory) -> impl Lockable + use<S> {
+        self.memories().plan(id, &revision.audience, &revision.lineage).map(|(locks, _)| locks)
     }
 }
 

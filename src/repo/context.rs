@@ -9,9 +9,10 @@ use uuid::Uuid;
 
 use super::catalog::keyring::Keyring;
 use super::chats::files;
+use super::vectors::VectorBackend;
 use crate::backend::{Backend, Collection, Folder, name_for};
 use crate::error::{Error, Result};
-use crate::model::SessionId;
+use crate::model::{SessionId, VectorBackendName};
 use crate::sync;
 
 type FillWithRandom = dyn Fn(&mut [u8]) + Send + Sync;
@@ -24,11 +25,12 @@ pub struct Settings {
     pub randomness: Option<Arc<FillWithRandom>>,
     pub keyring: Option<Keyring>,
     pub trace_bodies: usize,
+    pub vector_backends: HashMap<VectorBackendName, Arc<dyn VectorBackend>>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { clock: None, ids: None, randomness: None, keyring: None, trace_bodies: 50 }
+        Self { clock: None, ids: None, randomness: None, keyring: None, trace_bodies: 50, vector_backends: HashMap::new() }
     }
 }
 

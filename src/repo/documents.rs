@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::slot::{self, Revision, Stored};
 use super::tx::Tx;
+use super::vectors::registry;
 use super::{Locks, Query, Reads, Repo, Scope, Writes};
 use crate::backend::{Collection, Folder, Group, Header, View, is_plain, name_for};
 use crate::error::{Error, Result};
@@ -146,7 +147,7 @@ impl<'a, T: Document, S: Scope> Documents<'a, T, S> {
         id
     }
 
-    fn guards(&self, new: Option<&T>) -> Result<Locks> {
+    pub(crate) fn guards(&self, new: Option<&T>) -> Result<Locks> {
         T::guards(new, self.collection.as_ref().map_err(Clone::clone)?)
     }
 }
@@ -243,7 +244,11 @@ impl<'f, T: Document, S: Writes<'f>> Documents<'_, T, S> {
             let dependents =
                 T::DEPENDENTS.map(|find| find(tx, folder, true)).transpose()?.unwrap_or_default();
             dependents.iter().try_for_each(|dependent| tx.check_locked(dependent))?;
-            dependents.iter().chain([folder]).try_for_each(|folder| tx.remove_folder(folder)).map(|()| true)
+            for folder in dependents.iter().chain([folder]) {
+                registry::release(tx, folder)?;
+                tx.remove_folder(folder)?;
+            }
+            Ok(true)
         })
     }
 

@@ -8,6 +8,7 @@ use super::chats::amendments::Entry;
 use super::chats::drafts::Chunk;
 use super::chats::line::StoredLine;
 use super::chats::{files, headers};
+use super::vectors::files as vectors;
 use super::{Document, slot};
 use crate::backend::{EntryKind, Indexer};
 use crate::model::*;
@@ -68,6 +69,8 @@ pub const KINDS: &[Kind] = &[
     kind!(WorkflowRun),
     kind!(Item<Json>),
     kind!(LogInfo, (own_logs::ENTRIES, EntryKind::Log, is::<LogEntry<Json>>)),
+    kind!(VectorTemplate),
+    kind!(VectorStore, (vectors::CHANGES, EntryKind::Log, is::<vectors::Change>), (vectors::CHUNKS, EntryKind::Log, is::<vectors::StoredChunk>)),
     kind!(SeedLedger),
     Kind { collection: workspace::COLLECTION, indexer: None, entries: &[WORKSPACE] },
 ];

@@ -74,6 +74,12 @@ macro_rules! ports {
             workflows() -> Workflows;
             /// Runs of workflows.
             workflow_runs() -> WorkflowRuns;
+            /// Templates for vector stores.
+            vector_templates() -> VectorTemplates;
+            /// The registry of vector stores.
+            vector_stores() -> VectorStores;
+            /// The chunks of one vector store.
+            vectors(store: $crate::VectorStoreId) -> Vectors;
             /// The application's own documents and logs, of type `T`.
             collection<T>(name: String) -> Items;
         }

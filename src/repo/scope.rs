@@ -16,6 +16,10 @@ pub trait Scope {
     /// What a write returns: a `Result` at once, or a [`Pending`](crate::Pending) in a batch.
     type Out<T>;
 
+    /// Whether each write is a commit of its own.
+    #[doc(hidden)]
+    const COMMITS_ALONE: bool = false;
+
     #[doc(hidden)]
     fn repo(&self) -> &Repo;
 }
@@ -105,8 +109,16 @@ impl Repo {
     }
 }
 
+#[cfg(feature = "search")]
+impl Repo {
+    pub(crate) fn refuse_inside_transaction(&self) -> Result<()> {
+        Inside::refuse(self)
+    }
+}
+
 impl Scope for Repo {
     type Out<T> = Result<T>;
+    const COMMITS_ALONE: bool = true;
 
     fn repo(&self) -> &Repo {
         self

@@ -30,6 +30,7 @@ pub struct Tx<'a> {
     last_id: Cell<Option<Uuid>>,
     /// Queued lines in a form that can be searched, by path, with how many of their bytes it holds.
     queued_logs: RefCell<HashMap<String, (MemoryLog, usize)>>,
+    after_commit: Vec<Box<dyn FnOnce() -> Result<()>>>,
 }
 
 /// Where an entry's content is to be found.
@@ -44,12 +45,18 @@ enum Source<'a> {
 
 impl<'a> Tx<'a> {
     pub(super) fn new(repo: &'a Repo, txn: Box<dyn Txn + 'a>, locked: Vec<Folder>) -> Self {
-        let (changes, now, last_id, queued_logs) = Default::default();
-        Self { repo, txn, locked, changes, writes: 0, bytes: 0, now, last_id, queued_logs }
+        let (changes, now, last_id, queued_logs, after_commit) = Default::default();
+        Self { repo, txn, locked, changes, writes: 0, bytes: 0, now, last_id, queued_logs, after_commit }
     }
 
     pub(super) fn commit(self) -> Result<()> {
-        self.txn.commit(self.changes.into_values().collect())
+        self.txn.commit(self.changes.into_values().collect())?;
+        self.after_commit.into_iter().try_for_each(|action| action()).map_err(Error::outcome_unknown)
+    }
+
+    /// For work outside the backend that must not be done unless the commit is.
+    pub(crate) fn after_commit(&mut self, action: impl FnOnce() -> Result<()> + 'static) {
+        self.after_commit.push(Box::new(action));
     }
 
     pub(crate) fn repo(&self) -> &'a Repo {

@@ -15,4 +15,20 @@ impl Store {
     pub fn perspectives(&self) -> Result<Vec<Perspective>> {
         Perspective::all(self.scope())
     }
+
+    /// Searches the messages of all chats, with their tool calls and results. Perspectives have their own search.
+    ///
+    /// ```
+    /// # use sheafdb::*;
+    /// # let store = Store::memory();
+    /// let chat = store.sessions().create(NewSession::for_user("ada"))?;
+    /// store.messages(&chat.id).append(NewMessage::user("Is there a night train to Orléans?"))?;
+    /// let hits = store.search(r#"orleans "night train""#).user("ada").fetch()?;
+    /// assert_eq!((&hits[0].session, hits[0].message.seq), (&chat.id, 1));
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[cfg(feature = "search")]
+    pub fn search(&self, text: &str) -> crate::search::Search<'static, crate::search::Hit> {
+        crate::search::search(self.scope(), text)
+    }
 }

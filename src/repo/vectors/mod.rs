@@ -1,1 +1,11 @@
-//! Vector stores.
+//! Vector stores: a registry, and the chunks in each store.
+
+mod chunks;
+mod elsewhere;
+pub(crate) mod files;
+mod matrix;
+pub(crate) mod registry;
+
+pub use chunks::Vectors;
+pub use elsewhere::VectorBackend;
+pub use registry::{VectorStores, VectorTemplates};

@@ -1,0 +1,128 @@
+//! The best documents of all parts together, by BM25.
+
+use std::cell::Cell;
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use tantivy::query::{Bm25StatisticsProvider, BooleanQuery, EnableScoring, PhraseQuery, Query, TermQuery};
+use tantivy::schema::{Field, IndexRecordOption};
+use tantivy::{Score, Term};
+
+use super::part::{Part, TEXT};
+use super::phrases::Phrases;
+use crate::backend::Folder;
+
+/// So many phrases of a query, and words of a phrase, narrow the candidates. Each hit is checked against all.
+const MOST_TERMS: usize = 32;
+
+/// A line that may match. Better ones are greater: by score, then newer, then by their place.
+#[derive(PartialEq)]
+pub struct Candidate {
+    score: Score,
+    at_microseconds: i64,
+    pub folder: Folder,
+    pub seq: u64,
+}
+
+impl Eq for Candidate {}
+
+impl Ord for Candidate {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let rest = || (self.at_microseconds, &other.folder, self.seq).cmp(&(other.at_microseconds, &self.folder, other.seq));
+        self.score.total_cmp(&other.score).then_with(rest)
+    }
+}
+
+impl PartialOrd for Candidate {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+pub struct Ranking<'a> {
+    pub phrases: &'a Phrases,
+    pub microseconds: Range<i64>,
+    pub limit: usize,
+}
+
+/// The name of a part that could not be read.
+pub struct Unreadable(pub String);
+
+impl Ranking<'_> {
+    /// The best candidates in the folders that `may_hold` accepts, best first.
+    pub fn best(&self, parts: &[Arc<Part>], may_hold: &mut dyn FnMut(&Folder) -> bool) -> Result<Vec<Candidate>, Unreadable> {
+        let parts: Vec<_> = parts.iter().map(|part| &**part).filter(|part| part.searcher.num_docs() > 0).collect();
+        let Some(first) = parts.first() else { return Ok(Vec::new()) };
+        let (together, mut best) = (Together { parts: &parts, reading: Cell::new(first) }, BinaryHeap::new());
+        let mut rank = || {
+            let weight = self.query().weight(EnableScoring::enabled_from_statistics_provider(&together, &first.searcher))?;
+            together.sum(|part| {
+                let mut verdicts = vec![None; part.spans.len()];
+                let mut outcome = Ok(0);
+                weight.for_each_pruning(self.threshold(&best), part.searcher.segment_reader(0), &mut |doc, score| {
+                    let span = part.span_of(doc);
+                    let folder = &part.spans[span].folder;
+                    match part.columns() {
+                        Err(error) => outcome = Err(error),
+                        Ok(columns) => {
+                            let at_microseconds = columns.at_microseconds.get_val(doc);
+                            if self.microseconds.contains(&at_microseconds) && *verdicts[span].get_or_insert_with(|| may_hold(folder)) {
+                                best.push(Reverse(Candidate { score, at_microseconds, folder: folder.clone(), seq: columns.seq.get_val(doc) }));
+                                (best.len() > self.limit).then(|| best.pop());
+                            }
+                        }
+                    }
+                    self.threshold(&best)
+                })?;
+                outcome
+            })
+        };
+        rank().map_err(|_| Unreadable(together.reading.get().name.clone()))?;
+        Ok(best.into_sorted_vec().into_iter().map(|Reverse(candidate)| candidate).collect())
+    }
+
+    /// Just below the worst that is kept, since a tie may be newer.
+    fn threshold(&self, best: &BinaryHeap<Reverse<Candidate>>) -> Score {
+        best.peek().filter(|_| best.len() >= self.limit).map_or(Score::MIN, |worst| worst.0.score.next_down())
+    }
+
+    fn query(&self) -> Box<dyn Query> {
+        let one = |words: &Vec<String>| -> Box<dyn Query> {
+            let mut terms: Vec<_> = words.iter().take(MOST_TERMS).map(|word| Term::from_field_text(TEXT, word)).collect();
+            match terms.len() {
+                1 => Box::new(TermQuery::new(terms.remove(0), IndexRecordOption::WithFreqs)),
+                _ => Box::new(PhraseQuery::new(terms)),
+            }
+        };
+        let mut all: Vec<_> = self.phrases.all().iter().take(MOST_TERMS).map(one).collect();
+        if all.len() == 1 { all.remove(0) } else { Box::new(BooleanQuery::intersection(all)) }
+    }
+}
+
+/// The statistics of all parts, so that their scores compare.
+struct Together<'a> {
+    parts: &'a [&'a Part],
+    reading: Cell<&'a Part>,
+}
+
+impl Together<'_> {
+    fn sum(&self, mut count: impl FnMut(&Part) -> tantivy::Result<u64>) -> tantivy::Result<u64> {
+        self.parts.iter().inspect(|part| self.reading.set(part)).map(|part| count(part)).sum()
+    }
+}
+
+impl Bm25StatisticsProvider for Together<'_> {
+    fn total_num_tokens(&self, field: Field) -> tantivy::Result<u64> {
+        self.sum(|part| part.searcher.total_num_tokens(field))
+    }
+
+    fn total_num_docs(&self) -> tantivy::Result<u64> {
+        self.sum(|part| part.searcher.total_num_docs())
+    }
+
+    fn doc_freq(&self, term: &Term) -> tantivy::Result<u64> {
+        self.sum(|part| part.searcher.doc_freq(term))
+    }
+}
