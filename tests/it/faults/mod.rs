@@ -1,1 +1,18 @@
-//! Faults.
+//! The ways in which stores of agent data fail their users, each tried on real files.
+//!
+//! What needs a power cut, or a call that fails on cue, is in `src/simulation`.
+
+mod content;
+mod freshness;
+mod limits;
+mod listing;
+mod logs;
+mod names;
+mod opening;
+mod outside_edits;
+#[cfg(unix)]
+mod processes;
+mod repair;
+mod saved_files;
+mod site;
+mod writers;
