@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use sheafdb::Json;
+use sheafdb::{Json, Trace, WorkingMemory};
 
 #[derive(Clone, Copy, Default)]
 pub struct Setup {
@@ -28,6 +28,24 @@ impl FromIterator<u64> for Tally {
     }
 }
 
+/// How many of its newest trace bodies each chat keeps. It is Sheaf's default.
+pub const TRACE_BODIES: usize = 50;
+
+/// What an agent stores after each reply.
+pub struct Turn<'a> {
+    pub messages: [&'a Json; 4],
+    pub trace: Trace,
+    pub memory: WorkingMemory,
+}
+
+/// What the turns of a chat have left.
+#[derive(Debug, PartialEq)]
+pub struct Kept {
+    pub trace_headers: usize,
+    pub trace_bodies: usize,
+    pub memory_turn: Option<String>,
+}
+
 pub trait Engine: Send + Sized {
     const NAME: &str;
 
@@ -46,6 +64,9 @@ pub trait Engine: Send + Sized {
 
     /// Appends to any chats in one commit.
     fn append(&mut self, messages: &[(&str, &Json)]) -> Result<()>;
+    /// Stores a turn in one commit, and lets the oldest trace body expire.
+    fn turn(&mut self, chat: &str, turn: Turn) -> Result<()>;
+    fn kept(&mut self, chat: &str) -> Result<Kept>;
     fn load(&mut self, chat: &str) -> Result<Tally>;
     fn last(&mut self, chat: &str, count: usize) -> Result<Tally>;
     fn import(&mut self, file: &Path, user: &str) -> Result<()>;

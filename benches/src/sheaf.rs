@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use sheafdb::{Durability, ImportOptions, Json, Message, NewMessage, NewSession, Page, Store};
 
-use crate::engine::{Engine, Setup, Tally};
+use crate::engine::{Engine, Kept, Setup, Tally, Turn};
 
 pub struct Sheaf(pub Store);
 
@@ -63,6 +63,23 @@ impl Engine for Sheaf {
             batch.messages(chat).append(NewMessage::new(body.clone()));
         }
         Ok(batch.commit()?)
+    }
+
+    fn turn(&mut self, chat: &str, turn: Turn) -> Result<()> {
+        let mut batch = self.0.batch();
+        batch.messages(chat).append_all(turn.messages.map(|body| NewMessage::new(body.clone())));
+        batch.traces(chat).record(turn.trace);
+        batch.working_memory(chat).save(turn.memory);
+        Ok(batch.commit()?)
+    }
+
+    fn kept(&mut self, chat: &str) -> Result<Kept> {
+        let headers = self.0.traces(chat).headers().fetch()?;
+        Ok(Kept {
+            trace_headers: headers.len(),
+            trace_bodies: headers.iter().filter(|header| !header.body_expired).count(),
+            memory_turn: self.0.working_memory(chat).get()?.and_then(|memory| memory.turn),
+        })
     }
 
     fn load(&mut self, chat: &str) -> Result<Tally> {

@@ -16,7 +16,7 @@ use sheafdb::{Content, Json, NewSession, Session};
 use uuid::Uuid;
 
 use crate::corpus::Chat;
-use crate::engine::{Engine, Setup, Tally};
+use crate::engine::{Engine, Kept, Setup, TRACE_BODIES, Tally, Turn};
 
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS sessions (
@@ -24,7 +24,11 @@ const SCHEMA: &str = "
         updated_at INTEGER, message_count INTEGER DEFAULT 0, preview TEXT, document TEXT);
     CREATE INDEX IF NOT EXISTS sidebar ON sessions (user, pinned DESC, updated_at DESC);
     CREATE TABLE IF NOT EXISTS messages (
-        session INTEGER, seq INTEGER, id TEXT, at INTEGER, role TEXT, body TEXT, UNIQUE (session, seq));";
+        session INTEGER, seq INTEGER, id TEXT, at INTEGER, role TEXT, body TEXT, UNIQUE (session, seq));
+    CREATE TABLE IF NOT EXISTS traces (
+        session INTEGER, seq INTEGER, header TEXT, PRIMARY KEY (session, seq)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS trace_bodies (session INTEGER, seq INTEGER, body TEXT, UNIQUE (session, seq));
+    CREATE TABLE IF NOT EXISTS working_memory (session INTEGER PRIMARY KEY, document TEXT);";
 
 /// As much as Sheaf's import puts in one commit.
 const IMPORT_COMMIT_BYTES: usize = 2 << 20;
@@ -117,7 +121,41 @@ impl Engine for Sqlite {
     }
 
     fn append(&mut self, messages: &[(&str, &Json)]) -> Result<()> {
-        self.write(|tx| messages.iter().try_for_each(|(chat, body)| append(tx, chat, &[body])))
+        self.write(|tx| messages.iter().try_for_each(|(chat, body)| append(tx, chat, &[body]).map(drop)))
+    }
+
+    fn turn(&mut self, chat: &str, Turn { messages, trace, memory }: Turn) -> Result<()> {
+        let body = serde_json::to_string_pretty(&trace.body)?;
+        let header = serde_json::to_string(&trace.id(Uuid::now_v7().to_string()).header)?;
+        self.write(|tx| {
+            let session = append(tx, chat, &messages)?;
+            let mut next =
+                tx.prepare_cached("SELECT coalesce(max(seq), 0) + 1 FROM traces WHERE session = ?")?;
+            let seq: i64 = next.query_row([session], |row| row.get(0))?;
+            tx.prepare_cached("INSERT INTO traces VALUES (?, ?, ?)")?
+                .execute(params![session, seq, header])?;
+            tx.prepare_cached("DELETE FROM trace_bodies WHERE session = ? AND seq = ?")?
+                .execute([session, seq - TRACE_BODIES as i64])?;
+            tx.prepare_cached("INSERT INTO trace_bodies VALUES (?, ?, ?)")?
+                .execute(params![session, seq, body])?;
+            tx.prepare_cached(
+                "INSERT INTO working_memory VALUES (?1, ?2) ON CONFLICT DO UPDATE SET document = ?2",
+            )?
+            .execute(params![session, serde_json::to_string_pretty(&memory)?])?;
+            Ok(())
+        })
+    }
+
+    fn kept(&mut self, chat: &str) -> Result<Kept> {
+        let (headers, bodies, memory_turn): (u32, u32, _) = self.connection.query_row(
+            "SELECT (SELECT count(*) FROM traces WHERE session = key),
+                    (SELECT count(*) FROM trace_bodies WHERE session = key),
+                    (SELECT document ->> 'turn' FROM working_memory WHERE session = key)
+             FROM sessions WHERE id = ?",
+            [chat],
+            |row| row.try_into(),
+        )?;
+        Ok(Kept { trace_headers: headers as usize, trace_bodies: bodies as usize, memory_turn })
     }
 
     fn load(&mut self, chat: &str) -> Result<Tally> {
@@ -168,7 +206,8 @@ fn create(tx: &Transaction, id: &str, user: &str, title: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn append(tx: &Transaction, chat: &str, bodies: &[&Json]) -> Result<()> {
+/// Returns the session's key.
+pub fn append(tx: &Transaction, chat: &str, bodies: &[&Json]) -> Result<i64> {
     #[derive(Deserialize)]
     struct Body<'a> {
         role: &'a str,
@@ -185,7 +224,7 @@ pub fn append(tx: &Transaction, chat: &str, bodies: &[&Json]) -> Result<()> {
         let role = body.parse::<Body>()?.role;
         insert.execute(params![session, seq, Uuid::now_v7().to_string(), now, role, body.as_str()])?;
     }
-    Ok(())
+    Ok(session)
 }
 
 fn preview(body: &Json) -> Option<String> {

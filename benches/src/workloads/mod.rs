@@ -4,6 +4,7 @@ pub mod appends;
 mod documents;
 mod import;
 mod reads;
+mod turns;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -45,6 +46,7 @@ pub const ROWS: &[Row] = &[
     row("2", "durable append, 8 threads", 3.5, both!(appends::by_threads, 8, 32)),
     row("3", "durable append, 4 processes", 1.8, both!(appends::by_processes)),
     row("4", "buffered append", 3.0, both!(appends::buffered)),
+    row("5", "one turn: 4 messages, a 16 KB trace, 4 KB of working memory", 1.0, both!(turns::turns)),
     row("6", "load 10,000 messages", 4.0, both!(reads::load)),
     row("7", "last 50 of 1,000,000", 1.2, both!(reads::last)),
     row("8", "sidebar page of 50 from 100,000 sessions, watcher on", 5.0, both!(reads::sidebar, true)),
