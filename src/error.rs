@@ -58,7 +58,10 @@ pub enum Error {
         /// The system's error.
         cause: Arc<io::Error>,
     },
-    /// The commit failed after its journal record was written. It will be whole or absent.
+    /// The database server cannot be reached, or cannot serve. The handle works again once it can.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The commit failed after its journal record was written, or after it was sent to the server. It will be whole or absent.
     #[error("the commit may or may not have happened, so read before you retry: {0}")]
     OutcomeUnknown(Box<Error>),
     /// The store was opened read-only.

@@ -33,6 +33,8 @@ mod simulation;
 mod store;
 mod sync;
 mod text;
+#[cfg(any(feature = "migrate", feature = "postgres"))]
+mod versions;
 
 #[cfg(feature = "testing")]
 pub mod testing;

@@ -153,6 +153,21 @@ pub fn key_of(json: &[u8], key: Key) -> Option<Cow<'_, str>> {
         .ok()
 }
 
+/// Passes on each line of the log `path`, with its number in the file. Damage is an error.
+pub fn parse_lines(path: &str, source: impl Read, mut each: impl FnMut(Line, u64) -> Result<()>) -> Result<()> {
+    let mut frames = Frames::new(text::decoded(source), limits::COMMIT_BYTES);
+    while let Some(frame) = frames.next().map_err(|cause| Error::io(path, cause))? {
+        let seq = match frame.kind {
+            FrameKind::Damage(problem) => Err(problem),
+            _ => seq_of(frame.bytes),
+        };
+        let seq = seq.map_err(|problem| Damage::new(path, Some(frame.line), problem))?;
+        let json = text::one_line(str::from_utf8(frame.bytes).expect("it has been parsed"));
+        each(Line { seq, json: json.as_bytes() }, frame.line)?;
+    }
+    Ok(())
+}
+
 /// A log held in memory. Clones share it, and readers see it as it was when they began.
 #[derive(Clone, Default)]
 pub struct MemoryLog(Arc<RwLock<Held>>);
@@ -167,15 +182,11 @@ struct Held {
 impl MemoryLog {
     /// Reads the log `path` from `source`, refusing damage.
     pub fn load(path: &str, source: impl Read) -> Result<Self> {
-        let (log, mut frames) = (Self::default(), Frames::new(text::decoded(source), limits::COMMIT_BYTES));
-        while let Some(frame) = frames.next().map_err(|cause| Error::io(path, cause))? {
-            let seq = match frame.kind {
-                FrameKind::Damage(problem) => Err(problem),
-                _ => seq_of(frame.bytes),
-            };
-            let seq = seq.map_err(|problem| Damage::new(path, Some(frame.line), problem))?;
-            log.push(Line { seq, json: frame.bytes });
-        }
+        let log = Self::default();
+        parse_lines(path, source, |line, _| {
+            log.push(line);
+            Ok(())
+        })?;
         sync::write(&log.0).lines.sort_by_key(|(seq, _)| *seq);
         Ok(log)
     }

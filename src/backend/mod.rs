@@ -3,6 +3,9 @@
 //! Applications need this module only to write a backend of their own. The ports lock first, decide above
 //! this seam, and commit plain bytes.
 
+#[macro_use]
+mod forward;
+
 mod address;
 mod change;
 pub(crate) mod derived;
@@ -11,6 +14,10 @@ pub(crate) mod file;
 mod header;
 mod log;
 pub(crate) mod memory;
+mod poller;
+#[cfg(feature = "postgres")]
+pub(crate) mod postgres;
+pub(crate) mod routed;
 mod table;
 
 use std::io::Read;
@@ -25,7 +32,7 @@ pub use feed::{Changes, Cursor};
 pub use header::{Group, Header, Indexer, Position, Row, Scan};
 use jiff::Timestamp;
 pub use log::{Key, Line, Lines, LogReader, LogState, Order, Seqs};
-pub(crate) use log::{MAX_SEQ, MemoryLog, key_of, seq_of};
+pub(crate) use log::{MAX_SEQ, MemoryLog, key_of, parse_lines, seq_of};
 use serde::Serialize;
 
 use crate::error::{Damage, Result};
@@ -40,6 +47,11 @@ pub trait Backend: Send + Sync {
 
     /// A view of `folders` in which no commit is half visible. Writers to them may wait while it lives.
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>>;
+
+    /// A view of every folder as it is now, for a backend that can give one without making writers wait.
+    fn snapshot(&self) -> Result<Option<Box<dyn View + '_>>> {
+        Ok(None)
+    }
 
     /// Locks `folders`, which need not exist, against all other writers. Readers may wait too.
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>>;
@@ -76,6 +88,12 @@ pub trait Backend: Send + Sync {
     /// in it that is not known to hold nothing of that folder.
     #[doc(hidden)]
     fn derived_directory(&self) -> Option<PathBuf> {
+        None
+    }
+
+    /// The backends behind this one, if it only passes each collection on.
+    #[doc(hidden)]
+    fn as_routed(&self) -> Option<&routed::Routed> {
         None
     }
 
