@@ -14,9 +14,11 @@ fn kind_at(path: &str) -> Option<&'static Kind> {
         let (_, collection) = below_perspectives.split_once('/')?;
         return graph::layout::KINDS.iter().find(|kind| kind.collection == collection);
     }
-    repo::layout::KINDS.iter().chain(admin::KINDS).find(|kind| match below_namespace.strip_prefix(kind.collection) {
-        Some(name) => name.is_empty() != kind.collection.ends_with('/') && !name.contains('/'),
-        None => false,
+    repo::layout::KINDS.iter().chain(admin::KINDS).find(|kind| {
+        match below_namespace.strip_prefix(kind.collection) {
+            Some(name) => name.is_empty() != kind.collection.ends_with('/') && !name.contains('/'),
+            None => false,
+        }
     })
 }
 

@@ -107,7 +107,9 @@ impl Answer {
         match self {
             Self::Json(json) => to_python(py, &json),
             Self::Content(content) => Ok(Bound::new(py, Reader(Mutex::new(content)))?.into_any()),
-            Self::AfterCommit(take) => take().map_err(|error| crate::errors::raised(py, error))?.into_python(py),
+            Self::AfterCommit(take) => {
+                take().map_err(|error| crate::errors::raised(py, error))?.into_python(py)
+            }
         }
     }
 }
@@ -140,7 +142,10 @@ pub fn bodies<'a>(bodies: impl Iterator<Item = &'a Json>, damage: &[Damage]) -> 
 
 /// A store or a batch.
 pub trait Writer: Writes<'static> {
-    fn shaped<T: Send + 'static, U: Serialize + 'static>(out: Self::Out<T>, shape: fn(T) -> U) -> Result<Answer>;
+    fn shaped<T: Send + 'static, U: Serialize + 'static>(
+        out: Self::Out<T>,
+        shape: fn(T) -> U,
+    ) -> Result<Answer>;
 
     fn answer<T: Serialize + Send + 'static>(out: Self::Out<T>) -> Result<Answer> {
         Self::shaped(out, |value| value)
@@ -154,7 +159,10 @@ impl Writer for Repo {
 }
 
 impl Writer for Batch {
-    fn shaped<T: Send + 'static, U: Serialize + 'static>(out: Pending<T>, shape: fn(T) -> U) -> Result<Answer> {
+    fn shaped<T: Send + 'static, U: Serialize + 'static>(
+        out: Pending<T>,
+        shape: fn(T) -> U,
+    ) -> Result<Answer> {
         Ok(Answer::AfterCommit(Box::new(move || value(Ok(out.take().map(shape))))))
     }
 }

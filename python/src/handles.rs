@@ -37,7 +37,8 @@ struct Settings {
 
 impl Settings {
     fn open(self, location: PathBuf) -> Result<sheafdb::Store> {
-        let mut options = if self.deterministic { testing::deterministic() } else { sheafdb::Store::options() };
+        let mut options =
+            if self.deterministic { testing::deterministic() } else { sheafdb::Store::options() };
         if let Some(key) = self.secret_key {
             options = options.keyring(key.parse()?);
         }
@@ -58,7 +59,11 @@ pub struct Store(Mutex<Option<sheafdb::Store>>);
 
 impl Store {
     /// Runs `work` without the GIL, unless the store is closed.
-    pub fn with<T: Send>(&self, py: Python, work: impl FnOnce(&sheafdb::Store) -> Result<T> + Send) -> PyResult<T> {
+    pub fn with<T: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&sheafdb::Store) -> Result<T> + Send,
+    ) -> PyResult<T> {
         let store = lock(&self.0).clone();
         let store = store.ok_or_else(|| exception(py, "ClosedError", "the store is closed"))?;
         detached(py, move || work(&store))
@@ -104,7 +109,8 @@ impl Store {
 
     fn assert_golden(&self, py: Python, golden: PathBuf) -> PyResult<()> {
         // The library's test kit fails by panicking.
-        let compare = |store: &_| Ok(panic::catch_unwind(AssertUnwindSafe(|| testing::assert_golden(store, golden))));
+        let compare =
+            |store: &_| Ok(panic::catch_unwind(AssertUnwindSafe(|| testing::assert_golden(store, golden))));
         self.with(py, compare)?
             .map_err(|failure| PyAssertionError::new_err(failure.downcast_ref::<String>().cloned()))
     }
@@ -118,7 +124,14 @@ const ENDED: &str = "the batch has been committed or discarded; start another";
 #[pymethods]
 impl Batch {
     /// Queues a write, and returns the place of its result among those of `commit`.
-    fn call(&self, py: Python, port: &str, method: &str, arguments: &[u8], contents: Vec<Source>) -> PyResult<usize> {
+    fn call(
+        &self,
+        py: Python,
+        port: &str,
+        method: &str,
+        arguments: &[u8],
+        contents: Vec<Source>,
+    ) -> PyResult<usize> {
         detached(py, || {
             let mut open = lock(&self.0);
             let (batch, answers) = open.as_mut().ok_or_else(|| invalid(ENDED))?;

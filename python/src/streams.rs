@@ -22,7 +22,8 @@ impl Read for Source {
         });
         let chunk = chunk.map_err(io::Error::other)?;
         let room = buffer.get_mut(..chunk.len());
-        room.ok_or_else(|| io::Error::other("read() returned more than was asked for"))?.copy_from_slice(&chunk);
+        room.ok_or_else(|| io::Error::other("read() returned more than was asked for"))?
+            .copy_from_slice(&chunk);
         Ok(chunk.len())
     }
 }
@@ -36,7 +37,11 @@ impl Reader {
     fn read<'py>(&self, py: Python<'py>, size: u64) -> PyResult<Bound<'py, PyBytes>> {
         let mut bytes = Vec::new();
         detached(py, || {
-            lock(&self.0).by_ref().take(size).read_to_end(&mut bytes).map_err(|cause| Error::io("content", cause))
+            lock(&self.0)
+                .by_ref()
+                .take(size)
+                .read_to_end(&mut bytes)
+                .map_err(|cause| Error::io("content", cause))
         })?;
         Ok(PyBytes::new(py, &bytes))
     }

@@ -154,7 +154,11 @@ pub fn key_of(json: &[u8], key: Key) -> Option<Cow<'_, str>> {
 }
 
 /// Passes on each line of the log `path`, with its number in the file. Damage is an error.
-pub fn parse_lines(path: &str, source: impl Read, mut each: impl FnMut(Line, u64) -> Result<()>) -> Result<()> {
+pub fn parse_lines(
+    path: &str,
+    source: impl Read,
+    mut each: impl FnMut(Line, u64) -> Result<()>,
+) -> Result<()> {
     let mut frames = Frames::new(text::decoded(source), limits::COMMIT_BYTES);
     while let Some(frame) = frames.next().map_err(|cause| Error::io(path, cause))? {
         let seq = match frame.kind {

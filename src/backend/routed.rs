@@ -8,7 +8,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::poller::Poller;
-use super::{Backend, Change, Changes, Collection, Cursor, Finding, Folder, Mend, Op, Schema, Staged, Txn, View};
+use super::{
+    Backend, Change, Changes, Collection, Cursor, Finding, Folder, Mend, Op, Schema, Staged, Txn, View,
+};
 use crate::error::{Damage, Error, Result};
 
 /// Which backend keeps what, by its index.
@@ -48,10 +50,15 @@ impl Routed {
 
     fn ask(&self, cursors: &mut Vec<Option<Cursor>>) -> Result<Option<Vec<Folder>>> {
         cursors.resize(self.backends.len(), None);
-        let asked = self.backends.iter().zip(&*cursors).map(|(backend, at)| backend.changes(*at, Duration::ZERO));
+        let asked =
+            self.backends.iter().zip(&*cursors).map(|(backend, at)| backend.changes(*at, Duration::ZERO));
         let answers = asked.collect::<Result<Vec<_>>>()?;
         *cursors = answers.iter().map(|changes| Some(changes.cursor)).collect();
-        Ok(answers.into_iter().map(|changes| changes.folders).collect::<Option<Vec<_>>>().map(|all| all.concat()))
+        Ok(answers
+            .into_iter()
+            .map(|changes| changes.folders)
+            .collect::<Option<Vec<_>>>()
+            .map(|all| all.concat()))
     }
 }
 
@@ -63,8 +70,11 @@ impl Backend for Routed {
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>> {
         let mut views = Vec::new();
         for (index, backend) in self.backends.iter().enumerate() {
-            let own: Vec<_> =
-                folders.iter().filter(|folder| self.routes.index_of(folder.path()) == index).cloned().collect();
+            let own: Vec<_> = folders
+                .iter()
+                .filter(|folder| self.routes.index_of(folder.path()) == index)
+                .cloned()
+                .collect();
             if !own.is_empty() {
                 views.push((index, backend.view(&own)?));
             }
@@ -100,7 +110,9 @@ impl Backend for Routed {
     fn collections(&self) -> Result<Vec<Collection>> {
         let mut all = Vec::new();
         for (index, backend) in self.backends.iter().enumerate() {
-            all.extend(backend.collections()?.into_iter().filter(|one| self.routes.index_of(one.path()) == index));
+            all.extend(
+                backend.collections()?.into_iter().filter(|one| self.routes.index_of(one.path()) == index),
+            );
         }
         all.sort();
         Ok(all)

@@ -26,7 +26,10 @@ impl<S: Scope> Perspective<S> {
     where
         S: Writes<'f>,
     {
-        self.write(|| self.plan(observation).map(|capture| (capture.locks(), capture)), |tx, capture| capture.run(tx))
+        self.write(
+            || self.plan(observation).map(|capture| (capture.locks(), capture)),
+            |tx, capture| capture.run(tx),
+        )
     }
 
     /// For a transaction to lock: what capturing `observation` and starting a run from it need.
@@ -36,17 +39,22 @@ impl<S: Scope> Perspective<S> {
     }
 
     fn plan(&self, observation: Observation) -> Result<Capture> {
-        let Observation { connector, conversation, sender, external_id, body, at, role, mut metadata, .. } =
-            observation;
+        let Observation {
+            connector, conversation, sender, external_id, body, at, role, mut metadata, ..
+        } = observation;
         for (key, target) in [(EDIT_OF, &observation.edit_of), (DELETION_OF, &observation.deletion_of)] {
             let Some(target) = target else { continue };
             if name_for(target)? == name_for(&external_id)? {
-                return Err(Error::Invalid(format!("`{key}` names the observation itself; give it an id of its own")));
+                return Err(Error::Invalid(format!(
+                    "`{key}` names the observation itself; give it an id of its own"
+                )));
             }
             metadata.insert(key.into(), target.as_str().into());
         }
-        let role = role.or_else(|| Some(role_of(&body)).filter(|role| *role != Role::Unknown)).unwrap_or(Role::User);
-        let message = NewMessage::new(body).role(role).sender(&sender.id).external_id(external_id).metadata(metadata);
+        let role =
+            role.or_else(|| Some(role_of(&body)).filter(|role| *role != Role::Unknown)).unwrap_or(Role::User);
+        let message =
+            NewMessage::new(body).role(role).sender(&sender.id).external_id(external_id).metadata(metadata);
         messages::check(&message)?;
         Ok(Capture {
             visit: Visit::new(self, &connector, conversation)?,
@@ -123,7 +131,9 @@ fn delete(tx: &mut Tx, folder: &Folder, external_id: String) -> Result<()> {
     // An edit may have arrived before its original, so all are looked at.
     for message in Source::visible(tx, folder, ALL, Order::Descending)? {
         match message {
-            Ok(message) => seqs.extend((message.metadata.get(EDIT_OF) == Some(&target)).then_some(message.seq)),
+            Ok(message) => {
+                seqs.extend((message.metadata.get(EDIT_OF) == Some(&target)).then_some(message.seq))
+            }
             Err(Error::Damaged(_)) => {}
             Err(error) => return Err(error),
         }

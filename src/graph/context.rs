@@ -50,8 +50,12 @@ impl<'a> Context<'a> {
     pub fn memories(&self) -> List<'a, Memory> {
         let Self { perspective, conversation } = self.clone();
         List::new(move |after| {
-            let (mut gate, all) = (Gate::new(perspective, conversation)?, perspective.repo().collection(memories::COLLECTION));
-            let scan = Scan { after: Position { rank: after.into(), name: String::new() }, ..Scan::new(all.clone(), Vec::new()) };
+            let (mut gate, all) =
+                (Gate::new(perspective, conversation)?, perspective.repo().collection(memories::COLLECTION));
+            let scan = Scan {
+                after: Position { rank: after.into(), name: String::new() },
+                ..Scan::new(all.clone(), Vec::new())
+            };
             let rows = perspective.read(&[], |view| view.scan(&scan))?;
             let mut admit = move |name: &str| {
                 let folder = all.folder(name);

@@ -17,7 +17,9 @@ use crate::repo::chats::stream::Follower;
 use crate::repo::chats::{files, headers};
 use crate::repo::documents::{self, document, listed};
 use crate::repo::tx::Tx;
-use crate::repo::{Document, Documents, List, Lockable, Locks, Page, Query, Reads, Repo, Scope, Writes, slot};
+use crate::repo::{
+    Document, Documents, List, Lockable, Locks, Page, Query, Reads, Repo, Scope, Writes, slot,
+};
 
 pub const MEMBERS: &str = "members.json";
 pub const DELETIONS: &str = "deletions.jsonl";
@@ -117,7 +119,10 @@ impl<'a, S: Reads> Conversations<'a, S> {
             let names = files::named_in(view, folder, PARTICIPANTS, ".json")?;
             Page::gather(names.iter().filter_map(load).map(|stored| Ok(stored?.value)), usize::MAX)
         };
-        List::sorted(move || perspective.look_into::<Conversation, _>(id.as_str(), all), |one| one.first_seq.to_be_bytes().into())
+        List::sorted(
+            move || perspective.look_into::<Conversation, _>(id.as_str(), all),
+            |one| one.first_seq.to_be_bytes().into(),
+        )
     }
 }
 
@@ -125,11 +130,15 @@ impl<'f, S: Writes<'f>> Conversations<'_, S> {
     /// Creates or updates a conversation as a capture does: when someone joins or leaves, for one.
     pub fn upsert(&self, connector: &str, place: impl Into<Place>) -> S::Out<Conversation> {
         let plan = || {
-            let (visit, connector) =
-                (Visit::new(self.scope, connector, place.into())?, KnownConnector::new(self.scope, connector)?);
+            let (visit, connector) = (
+                Visit::new(self.scope, connector, place.into())?,
+                KnownConnector::new(self.scope, connector)?,
+            );
             Ok((Locks::all([&visit.folder, &connector.folder]), (visit, connector)))
         };
-        self.scope.write(plan, |tx, (visit, connector)| connector.register(tx).and_then(|()| visit.upsert(tx, None)))
+        self.scope.write(plan, |tx, (visit, connector)| {
+            connector.register(tx).and_then(|()| visit.upsert(tx, None))
+        })
     }
 
     /// Erases a conversation, its runs and its intake events, and says whether there was anything. The delivery
@@ -138,7 +147,11 @@ impl<'f, S: Writes<'f>> Conversations<'_, S> {
         let plan = || self.scope.whole_conversation(id.into()).map(|whole| (whole.locks(), whole));
         self.scope.write(plan, |tx, whole| {
             let (had_events, exists) = (queue::erase(tx, &whole.queue)?, files::exists(tx, &whole.folder)?);
-            whole.runs(tx)?.iter().chain(exists.then_some(&whole.folder)).try_for_each(|one| tx.remove_folder(one))?;
+            whole
+                .runs(tx)?
+                .iter()
+                .chain(exists.then_some(&whole.folder))
+                .try_for_each(|one| tx.remove_folder(one))?;
             Ok(exists || had_events)
         })
     }
@@ -191,7 +204,8 @@ impl Visit {
     }
 
     pub fn upsert(self, tx: &mut Tx, at: Option<Timestamp>) -> Result<Conversation> {
-        let Self { id, folder, connector, place: Place { id: external_id, kind, topic, members, metadata } } = self;
+        let Self { id, folder, connector, place: Place { id: external_id, kind, topic, members, metadata } } =
+            self;
         members.map(|members| state_members(tx, &folder, members, at)).transpose()?;
         let old = documents::load::<Conversation>(tx, &folder)?;
         let before = old.as_ref().map(|old| old.value.clone()).unwrap_or_else(|| Conversation {
@@ -216,5 +230,11 @@ fn state_members(tx: &mut Tx, folder: &Folder, members: Vec<String>, at: Option<
     let old = slot::load::<Members>(tx, folder, MEMBERS)?;
     let stored = old.as_ref().map_or(Timestamp::MIN, |old| old.value.as_of);
     let Some(as_of) = unless_outdated(at, stored, tx) else { return Ok(()) };
-    slot::store(tx, folder, MEMBERS, old.as_ref(), &Members { as_of, external_ids: members.into_iter().collect() })
+    slot::store(
+        tx,
+        folder,
+        MEMBERS,
+        old.as_ref(),
+        &Members { as_of, external_ids: members.into_iter().collect() },
+    )
 }

@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
+use super::Perspective;
 use super::capture::hide_if_deleted;
 use super::intake::queue::Queue;
 use super::runs::{self, Runs, record};
-use super::Perspective;
 use crate::backend::{Folder, View, name_for};
 use crate::error::{Damage, Error, Result};
 use crate::model::perspective::{
@@ -68,9 +68,15 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
                 runs::check_owner(run, &held, tx.now())?;
                 let old = load(tx, folder, run, &key)?;
                 let attempt = match old.as_ref().map(|old| old.value.clone()) {
-                    Some(effect) if effect.kind != kind => return Err(Error::exists("effect of another kind", key)),
-                    Some(effect @ Effect { status: EffectStatus::Started, .. }) => return Ok(Begun::Unknown(effect)),
-                    Some(effect @ Effect { status: EffectStatus::Happened, .. }) => return Ok(Begun::Happened(effect)),
+                    Some(effect) if effect.kind != kind => {
+                        return Err(Error::exists("effect of another kind", key));
+                    }
+                    Some(effect @ Effect { status: EffectStatus::Started, .. }) => {
+                        return Ok(Begun::Unknown(effect));
+                    }
+                    Some(effect @ Effect { status: EffectStatus::Happened, .. }) => {
+                        return Ok(Begun::Happened(effect));
+                    }
                     earlier => earlier.map_or(1, |effect| effect.attempt.saturating_add(1)),
                 };
                 match kind {
@@ -107,7 +113,10 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
     ) -> S::Out<Effect> {
         let plan = || {
             let (own, chat) = (self.folder(id.as_str())?, self.scope.folder::<Conversation>(conversation)?);
-            Ok((Locks::all([&own, &chat]), (own, chat, id.clone(), key.to_owned(), self.scope.agent().to_owned())))
+            Ok((
+                Locks::all([&own, &chat]),
+                (own, chat, id.clone(), key.to_owned(), self.scope.agent().to_owned()),
+            ))
         };
         self.scope.write(plan, move |tx, (folder, chat, id, key, agent)| {
             let (_, effect) = runs::edit(tx, &folder, &id, |run, tx| {
@@ -120,16 +129,25 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
                     (_, Resolution::DidNotHappen) => (EffectStatus::DidNotHappen, Json::default()),
                     (EffectKind::Tool, Resolution::Happened(outcome)) => (EffectStatus::Happened, outcome),
                     (EffectKind::Reply, Resolution::Sent(external_id)) => {
-                        let reply = NewMessage::new(old.value.request.clone()).role(Role::Assistant).sender(agent);
+                        let reply =
+                            NewMessage::new(old.value.request.clone()).role(Role::Assistant).sender(agent);
                         append_reply(tx, chat, run, reply.turn(id.as_str()).external_id(&external_id))?;
                         (EffectStatus::Happened, external_id.as_str().into())
                     }
-                    (EffectKind::Tool, _) => return Err(Error::Invalid(format!("effect {key:?} is not a reply"))),
+                    (EffectKind::Tool, _) => {
+                        return Err(Error::Invalid(format!("effect {key:?} is not a reply")));
+                    }
                     (EffectKind::Reply, _) => {
-                        return Err(Error::Invalid(format!("reply {key:?} needs the connector's id for the message")));
+                        return Err(Error::Invalid(format!(
+                            "reply {key:?} needs the connector's id for the message"
+                        )));
                     }
                 };
-                let step = if status == EffectStatus::Happened { StepKind::Happened } else { StepKind::DidNotHappen };
+                let step = if status == EffectStatus::Happened {
+                    StepKind::Happened
+                } else {
+                    StepKind::DidNotHappen
+                };
                 let effect = Effect { status, outcome, ..old.value.clone() };
                 run.unsettled.remove(&key);
                 store(tx, &folder, run, Some(old), &effect, step).map(|()| effect)
@@ -174,7 +192,9 @@ impl Perspective {
                         effect => effect.into_iter().try_for_each(|effect| effects.push(effect))?,
                     }
                 }
-                recovery.abandoned_runs.extend((run.status == RunStatus::Running && run.owner(now).is_none()).then_some(run));
+                recovery
+                    .abandoned_runs
+                    .extend((run.status == RunStatus::Running && run.owner(now).is_none()).then_some(run));
                 Ok(())
             })?;
         }
@@ -203,7 +223,9 @@ fn append_reply(tx: &mut Tx, folder: Folder, run: &Run, reply: NewMessage) -> Re
 fn load(view: &dyn View, folder: &Folder, run: &Run, key: &str) -> Result<Option<Stored<Effect>>> {
     let entry = entry(&name_for(key)?);
     match slot::load(view, folder, &entry)? {
-        None if run.unsettled.contains(key) => Err(Damage::new(folder.join(&entry), None, "the file is missing").into()),
+        None if run.unsettled.contains(key) => {
+            Err(Damage::new(folder.join(&entry), None, "the file is missing").into())
+        }
         stored => Ok(stored),
     }
 }

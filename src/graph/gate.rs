@@ -7,13 +7,13 @@ use std::rc::Rc;
 use super::{Perspective, memories};
 use crate::backend::{Folder, Key, View};
 use crate::error::{Error, Result};
+use crate::model::Message;
 use crate::model::perspective::{
     ActorId, Audience, Conversation, ConversationId, IdentityId, Memory, MessageRef, Recalled, Source,
 };
-use crate::model::Message;
+use crate::repo::Document;
 use crate::repo::chats::amendments::Amendments;
 use crate::repo::chats::messages;
-use crate::repo::Document;
 
 /// It remembers what it has read, so it serves one call.
 pub struct Gate<'a> {
@@ -29,7 +29,8 @@ pub struct Gate<'a> {
 
 impl<'a> Gate<'a> {
     pub fn new(perspective: &'a Perspective, turn: ConversationId) -> Result<Self> {
-        let listeners = members(perspective, &turn)?.ok_or_else(|| Error::not_found(Conversation::KIND, &turn))?;
+        let listeners =
+            members(perspective, &turn)?.ok_or_else(|| Error::not_found(Conversation::KIND, &turn))?;
         let (actors, conversations, cleared) = Default::default();
         Ok(Self { perspective, turn, listeners: listeners.into(), actors, conversations, cleared })
     }
@@ -70,9 +71,12 @@ impl<'a> Gate<'a> {
             }
             let passes = match &next.0 {
                 Source::Message(reference) => {
-                    (!binds || self.all_can_read(&reference.conversation)?) && self.message(reference)?.is_some()
+                    (!binds || self.all_can_read(&reference.conversation)?)
+                        && self.message(reference)?.is_some()
                 }
-                source => self.memory(source, binds)?.map(|found| left.extend(sources(&found, binds))).is_some(),
+                source => {
+                    self.memory(source, binds)?.map(|found| left.extend(sources(&found, binds))).is_some()
+                }
             };
             if !passes {
                 return Ok(false);
@@ -93,7 +97,8 @@ impl<'a> Gate<'a> {
             Ok(memories::revision(view, &folder, *revision)?.map(|cited| (cited, latest.audience)))
         })?;
         let Some((cited, latest_audience)) = found else { return Ok(None) };
-        let is_allowed = !audience_binds || (self.all_are_in(&cited.audience)? && self.all_are_in(&latest_audience)?);
+        let is_allowed =
+            !audience_binds || (self.all_are_in(&cited.audience)? && self.all_are_in(&latest_audience)?);
         Ok(is_allowed.then_some(cited))
     }
 
@@ -106,9 +111,9 @@ impl<'a> Gate<'a> {
         match audience {
             Audience::Everyone => Ok(true),
             Audience::Conversation(conversation) => self.all_can_read(conversation),
-            Audience::Actors(actors) => {
-                self.all_listeners(|gate, listener| Ok(gate.actor_of(listener)?.is_some_and(|actor| actors.contains(&actor))))
-            }
+            Audience::Actors(actors) => self.all_listeners(|gate, listener| {
+                Ok(gate.actor_of(listener)?.is_some_and(|actor| actors.contains(&actor)))
+            }),
         }
     }
 
@@ -131,7 +136,10 @@ impl<'a> Gate<'a> {
     }
 
     /// False while the listeners are unknown.
-    fn all_listeners(&mut self, mut holds: impl FnMut(&mut Self, &IdentityId) -> Result<bool>) -> Result<bool> {
+    fn all_listeners(
+        &mut self,
+        mut holds: impl FnMut(&mut Self, &IdentityId) -> Result<bool>,
+    ) -> Result<bool> {
         let listeners = self.listeners.clone();
         for listener in listeners.iter() {
             if !holds(self, listener)? {
@@ -163,6 +171,11 @@ fn members(perspective: &Perspective, id: &ConversationId) -> Result<Option<BTre
 
 /// Damaged amendments are an error: the line that is lost may be this message's retraction.
 fn visible_message(view: &dyn View, folder: &Folder, external_id: &str) -> Result<Option<Message>> {
-    let Some((message, false)) = messages::find(view, folder, Key::ExternalId, external_id)? else { return Ok(None) };
-    Amendments::load(view, folder, message.seq)?.damage.pop().map_or(Ok(Some(message)), |damage| Err(damage.into()))
+    let Some((message, false)) = messages::find(view, folder, Key::ExternalId, external_id)? else {
+        return Ok(None);
+    };
+    Amendments::load(view, folder, message.seq)?
+        .damage
+        .pop()
+        .map_or(Ok(Some(message)), |damage| Err(damage.into()))
 }

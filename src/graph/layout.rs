@@ -28,7 +28,11 @@ pub const KINDS: &[Kind] = &[
     Kind {
         collection: Queue::COLLECTION,
         indexer: Some(queue::INDEXER),
-        entries: &[document::<Queue>(), (queue::EVENTS, Log, is::<Event>), ("dead/*.json", Document, is::<Attempt>)],
+        entries: &[
+            document::<Queue>(),
+            (queue::EVENTS, Log, is::<Event>),
+            ("dead/*.json", Document, is::<Attempt>),
+        ],
     },
     kind!(Run, (runs::STEPS, Log, is::<Step>), (effects::FILES, Document, is::<Effect>)),
     kind!(Identity),

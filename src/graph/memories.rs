@@ -8,7 +8,9 @@ use serde::Serialize;
 use super::Perspective;
 use crate::backend::{Folder, Header, Indexer, Key, Order, View};
 use crate::error::{Damage, Error, Result};
-use crate::model::perspective::{Actor, Audience, Conversation, Memory, MemoryId, NewMemory, Source, Widening};
+use crate::model::perspective::{
+    Actor, Audience, Conversation, Memory, MemoryId, NewMemory, Source, Widening,
+};
 use crate::repo::chats::messages;
 use crate::repo::documents::{self, id_in};
 use crate::repo::logs::{ALL, objects};
@@ -116,32 +118,44 @@ impl<'f, S: Writes<'f>> Memories<'_, S> {
     pub fn remember_as(&self, id: impl Into<MemoryId>, new: NewMemory) -> S::Out<Memory> {
         let id: MemoryId = id.into();
         let plan = self.plan(&id, &new.audience, &new.lineage);
-        self.0.write(|| plan, move |tx, (folder, references)| {
-            if tx.size(&folder, REVISIONS)?.is_some() {
-                return Err(Error::exists("memory", id));
-            }
-            references.check(tx)?;
-            let NewMemory { text, audience, lineage, metadata } = new;
-            let (released, widening, at) = Default::default();
-            tx.create_folder(&folder)?;
-            append(tx, &folder, Memory { id, revision: 0, at, text, audience, lineage, released, widening, metadata })
-        })
+        self.0.write(
+            || plan,
+            move |tx, (folder, references)| {
+                if tx.size(&folder, REVISIONS)?.is_some() {
+                    return Err(Error::exists("memory", id));
+                }
+                references.check(tx)?;
+                let NewMemory { text, audience, lineage, metadata } = new;
+                let (released, widening, at) = Default::default();
+                tx.create_folder(&folder)?;
+                append(
+                    tx,
+                    &folder,
+                    Memory { id, revision: 0, at, text, audience, lineage, released, widening, metadata },
+                )
+            },
+        )
     }
 
     /// Adds a revision, which inherits the lineage of those before it. Its audience may be the same or narrower.
     pub fn revise(&self, id: impl Into<MemoryId>, new: NewMemory) -> S::Out<Memory> {
         let id: MemoryId = id.into();
         let plan = self.plan(&id, &new.audience, &new.lineage);
-        self.0.write(|| plan, move |tx, (folder, references)| {
-            let old = latest(tx, &folder)?.ok_or_else(|| Error::not_found("memory", &id))?;
-            references.check(tx)?;
-            let NewMemory { text, audience, mut lineage, metadata } = new;
-            if !audience.is_within(&old.audience) {
-                return Err(Error::Invalid(format!("a revision cannot widen the audience of memory {id:?}; use `widen`")));
-            }
-            lineage.extend(old.lineage.iter().cloned());
-            append(tx, &folder, Memory { text, audience, lineage, metadata, widening: None, ..old })
-        })
+        self.0.write(
+            || plan,
+            move |tx, (folder, references)| {
+                let old = latest(tx, &folder)?.ok_or_else(|| Error::not_found("memory", &id))?;
+                references.check(tx)?;
+                let NewMemory { text, audience, mut lineage, metadata } = new;
+                if !audience.is_within(&old.audience) {
+                    return Err(Error::Invalid(format!(
+                        "a revision cannot widen the audience of memory {id:?}; use `widen`"
+                    )));
+                }
+                lineage.extend(old.lineage.iter().cloned());
+                append(tx, &folder, Memory { text, audience, lineage, metadata, widening: None, ..old })
+            },
+        )
     }
 
     /// Gives a memory any other audience, in a revision that records who decided and why. The decision was about
@@ -149,38 +163,52 @@ impl<'f, S: Writes<'f>> Memories<'_, S> {
     pub fn widen(&self, memory: &Memory, audience: Audience, widening: Widening) -> S::Out<Memory> {
         let (id, revision) = (memory.id.clone(), memory.revision);
         let plan = self.plan(&id, &audience, &BTreeSet::new());
-        self.0.write(|| plan, move |tx, (folder, references)| {
-            let mut memory = latest(tx, &folder)?.ok_or_else(|| Error::not_found("memory", &id))?;
-            references.check(tx)?;
-            if widening.by.trim().is_empty() || widening.reason.trim().is_empty() {
-                return Err(Error::Invalid("a widening must say who decided, and why".into()));
-            }
-            if memory.revision != revision {
-                return Err(Error::Conflict(format!("memory {id:?} has been revised since; decide again")));
-            }
-            if widening.releases_lineage {
-                memory.released.append(&mut memory.lineage);
-            }
-            append(tx, &folder, Memory { audience, widening: Some(widening), ..memory })
-        })
+        self.0.write(
+            || plan,
+            move |tx, (folder, references)| {
+                let mut memory = latest(tx, &folder)?.ok_or_else(|| Error::not_found("memory", &id))?;
+                references.check(tx)?;
+                if widening.by.trim().is_empty() || widening.reason.trim().is_empty() {
+                    return Err(Error::Invalid("a widening must say who decided, and why".into()));
+                }
+                if memory.revision != revision {
+                    return Err(Error::Conflict(format!(
+                        "memory {id:?} has been revised since; decide again"
+                    )));
+                }
+                if widening.releases_lineage {
+                    memory.released.append(&mut memory.lineage);
+                }
+                append(tx, &folder, Memory { audience, widening: Some(widening), ..memory })
+            },
+        )
     }
 
     /// Erases a memory with all its revisions, and says whether there was one. Those that came from it enter no
     /// context again.
     pub fn forget(&self, id: impl Into<MemoryId>) -> S::Out<bool> {
-        self.0.write_to(self.0.folder_in(COLLECTION, id.into()), |tx, folder| match tx.size(folder, REVISIONS)? {
-            Some(_) => tx.remove_folder(folder).map(|()| true),
-            None => Ok(false),
+        self.0.write_to(self.0.folder_in(COLLECTION, id.into()), |tx, folder| {
+            match tx.size(folder, REVISIONS)? {
+                Some(_) => tx.remove_folder(folder).map(|()| true),
+                None => Ok(false),
+            }
         })
     }
 }
 
 impl<S: Scope> Memories<'_, S> {
-    fn plan(&self, id: &MemoryId, audience: &Audience, lineage: &BTreeSet<Source>) -> Result<(Locks, (Folder, References))> {
+    fn plan(
+        &self,
+        id: &MemoryId,
+        audience: &Audience,
+        lineage: &BTreeSet<Source>,
+    ) -> Result<(Locks, (Folder, References))> {
         let mut all = Vec::new();
         match audience {
             Audience::Everyone => {}
-            Audience::Conversation(id) => all.push((self.0.folder::<Conversation>(id)?, Reference::Conversation)),
+            Audience::Conversation(id) => {
+                all.push((self.0.folder::<Conversation>(id)?, Reference::Conversation))
+            }
             Audience::Actors(actors) => {
                 for actor in actors {
                     all.push((self.0.folder::<Actor>(actor)?, Reference::Actor));
@@ -247,7 +275,9 @@ fn read(
     order: Order,
 ) -> Result<impl Iterator<Item = Result<Memory>> + use<>> {
     let (revisions, folder) = (objects::<Memory>(view, folder, REVISIONS, seqs, order)?, folder.clone());
-    Ok(revisions.map(move |memory| memory.map(|memory| Memory { id: id_in(&folder, memory.id.assigned()).into(), ..memory })))
+    Ok(revisions.map(move |memory| {
+        memory.map(|memory| Memory { id: id_in(&folder, memory.id.assigned()).into(), ..memory })
+    }))
 }
 
 fn append(tx: &mut Tx, folder: &Folder, memory: Memory) -> Result<Memory> {

@@ -123,7 +123,11 @@ fn edit<'f, T: Document, S: Writes<'f>>(
 /// A `null` removes its key.
 pub fn merge(metadata: &mut Object, changes: Object) {
     for (key, value) in changes {
-        if value.is_null() { metadata.shift_remove(&key) } else { metadata.insert(key, value) };
+        if value.is_null() {
+            metadata.shift_remove(&key)
+        } else {
+            metadata.insert(key, value)
+        };
     }
 }
 
@@ -176,7 +180,8 @@ impl Sighting {
 
     /// The connector is locked only for a new identity, or all of its captures would wait for each other.
     pub fn locks(&self) -> Locks {
-        let (identity, rest) = (self.folder.clone(), [&self.connector.folder, &self.own_actor.1].map(Clone::clone));
+        let (identity, rest) =
+            (self.folder.clone(), [&self.connector.folder, &self.own_actor.1].map(Clone::clone));
         Locks::of(self.folder.clone()).and(Locks::when_locked(move |view| {
             Ok(if view.size(&identity, Identity::FILE)?.is_none() { rest.to_vec() } else { Vec::new() })
         }))
@@ -197,7 +202,14 @@ impl Sighting {
                 connector.register(tx)?;
                 create_if_absent(tx, &actor_folder, Actor { id: actor.clone(), ..Actor::default() })?;
                 let (external_id, changed_at) = (sender.id, Timestamp::MIN);
-                Identity { id, connector: connector.id, external_id, actor, changed_at, ..Identity::default() }
+                Identity {
+                    id,
+                    connector: connector.id,
+                    external_id,
+                    actor,
+                    changed_at,
+                    ..Identity::default()
+                }
             }
         };
         let Some(changed_at) = unless_outdated(at, before.changed_at, tx) else { return Ok(before) };

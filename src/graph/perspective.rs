@@ -126,7 +126,11 @@ impl<S: Scope> Perspective<S> {
     }
 
     /// Runs `op` on the folder of a `D`, if there is one.
-    pub(super) fn look_into<D: Document, T>(&self, id: &str, op: impl FnOnce(&dyn View, &Folder) -> Result<T>) -> Result<T>
+    pub(super) fn look_into<D: Document, T>(
+        &self,
+        id: &str,
+        op: impl FnOnce(&dyn View, &Folder) -> Result<T>,
+    ) -> Result<T>
     where
         S: Reads,
     {

@@ -47,7 +47,10 @@ impl Document for Run {
 
     fn index(&self, header: &mut Header) {
         header.rank = indexing::oldest_first(self.created_at).into();
-        header.groups.extend([in_conversation(&self.message.conversation), Group::new("status", self.status.as_str())]);
+        header.groups.extend([
+            in_conversation(&self.message.conversation),
+            Group::new("status", self.status.as_str()),
+        ]);
         header.groups.extend((self.status == RunStatus::Running || !self.unsettled.is_empty()).then(open));
     }
 }
@@ -79,7 +82,9 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
     pub fn start(&self, run: impl Into<NewRun>, worker: &Worker) -> S::Out<Option<OwnedRun>> {
         let (NewRun { message, budget, metadata }, worker) = (run.into(), worker.clone());
         let id = self.scope.run_id(&message);
-        let folders = self.folder(id.as_str()).and_then(|own| Ok([own, self.scope.folder::<Conversation>(&message.conversation)?]));
+        let folders = self
+            .folder(id.as_str())
+            .and_then(|own| Ok([own, self.scope.folder::<Conversation>(&message.conversation)?]));
         let plan = || folders.map(|folders| (Locks::all(&folders), folders));
         self.scope.write(plan, move |tx, [folder, conversation]| {
             tx.find(&conversation, files::MESSAGES, Key::ExternalId, &message.external_id)?
@@ -103,7 +108,9 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
                     return Err(Error::Conflict(format!("run {id:?} has ended: it is {}", run.status)));
                 }
                 if let Some(Lease { owner, expires_at, .. }) = run.owner(tx.now()) {
-                    return Err(Error::Conflict(format!("run {id:?} belongs to {owner:?} until {expires_at}")));
+                    return Err(Error::Conflict(format!(
+                        "run {id:?} belongs to {owner:?} until {expires_at}"
+                    )));
                 }
                 let token = run.lease.as_ref().map_or(1, |lease| lease.token.saturating_add(1));
                 run.lease = Some(worker.take_lease(token, tx.now()));
@@ -164,7 +171,9 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
     pub fn finish(&self, lease: &RunLease, status: RunStatus) -> S::Out<Run> {
         self.as_owner(lease, |run, tx, _| {
             if status == RunStatus::Running {
-                return Err(Error::Invalid("a run cannot end as `running`; release it to go on later".into()));
+                return Err(Error::Invalid(
+                    "a run cannot end as `running`; release it to go on later".into(),
+                ));
             }
             (run.status, run.ended_at) = (status, Some(tx.now()));
             Ok(())
@@ -178,8 +187,10 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
     ) -> S::Out<Run> {
         let held = lease.clone();
         self.scope.write_to(self.folder(lease.run.as_str()), move |tx, folder| {
-            let (run, ()) = edit(tx, folder, &held.run, |run, tx| check_owner(run, &held, tx.now()).and_then(|()| change(run, tx, folder)))?;
- Ok(run)
+            let (run, ()) = edit(tx, folder, &held.run, |run, tx| {
+                check_owner(run, &held, tx.now()).and_then(|()| change(run, tx, folder))
+            })?;
+            Ok(run)
         })
     }
 }
@@ -189,7 +200,9 @@ impl<'a, S: Reads> Runs<'a, S> {
     pub fn steps(&self, id: impl Into<RunId>) -> List<'a, Step> {
         let (perspective, id): (_, RunId) = (self.scope, id.into());
         let open = move |first| {
-            perspective.look_into::<Run, _>(id.as_str(), |view, folder| objects(view, folder, STEPS, first..=u64::MAX, Order::Ascending))
+            perspective.look_into::<Run, _>(id.as_str(), |view, folder| {
+                objects(view, folder, STEPS, first..=u64::MAX, Order::Ascending)
+            })
         };
         List::by_seq(open, |step: &Step| step.seq)
     }
@@ -248,7 +261,9 @@ pub fn spend_tool_call(run: &mut Run) -> Result<()> {
 }
 
 fn refuse_if_spent(run: &Run, what: &str, spent: Option<String>) -> Result<()> {
-    spent.map_or(Ok(()), |limit| Err(Error::TooLarge { what: format!("another {what} call in run {:?}", run.id), limit }))
+    spent.map_or(Ok(()), |limit| {
+        Err(Error::TooLarge { what: format!("another {what} call in run {:?}", run.id), limit })
+    })
 }
 
 fn end_lease_at(run: &mut Run, time: Timestamp) -> Result<()> {
@@ -257,6 +272,7 @@ fn end_lease_at(run: &mut Run, time: Timestamp) -> Result<()> {
 }
 
 fn owned(run: Run, worker: Worker) -> OwnedRun {
-    let (conversation, lease) = (run.message.conversation.clone(), run.lease.clone().expect("it was just leased"));
+    let (conversation, lease) =
+        (run.message.conversation.clone(), run.lease.clone().expect("it was just leased"));
     OwnedRun { lease: RunLease { run: run.id.clone(), conversation, lease, worker }, run }
 }

@@ -30,7 +30,14 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { clock: None, ids: None, randomness: None, keyring: None, trace_bodies: 50, vector_backends: HashMap::new() }
+        Self {
+            clock: None,
+            ids: None,
+            randomness: None,
+            keyring: None,
+            trace_bodies: 50,
+            vector_backends: HashMap::new(),
+        }
     }
 }
 
@@ -64,14 +71,22 @@ impl Repo {
         let namespace = format!("{}/{prefix}", self.0.namespace);
         let chats = Collection::new(&format!("{namespace}/{}", files::COLLECTION));
         let Inner { backend, settings, kept, .. } = &*self.0;
-        Self(Arc::new(Inner { backend: backend.clone(), settings: settings.clone(), namespace, chats, kept: kept.clone() }))
+        Self(Arc::new(Inner {
+            backend: backend.clone(),
+            settings: settings.clone(),
+            namespace,
+            chats,
+            kept: kept.clone(),
+        }))
     }
 
     /// What this handle keeps in memory under `key`, such as an open index. A forked child starts afresh, since its
     /// parent's threads may have held locks in it.
     pub(crate) fn kept<T: Any + Default + Send + Sync>(&self, key: &str) -> Arc<T> {
         let mut kept = sync::lock(&self.0.kept);
-        let value = kept.entry((std::process::id(), TypeId::of::<T>(), key.into())).or_insert_with(|| Arc::<T>::default());
+        let value = kept
+            .entry((std::process::id(), TypeId::of::<T>(), key.into()))
+            .or_insert_with(|| Arc::<T>::default());
         value.clone().downcast().expect("its type is part of its key")
     }
 

@@ -70,7 +70,11 @@ pub const KINDS: &[Kind] = &[
     kind!(Item<Json>),
     kind!(LogInfo, (own_logs::ENTRIES, EntryKind::Log, is::<LogEntry<Json>>)),
     kind!(VectorTemplate),
-    kind!(VectorStore, (vectors::CHANGES, EntryKind::Log, is::<vectors::Change>), (vectors::CHUNKS, EntryKind::Log, is::<vectors::StoredChunk>)),
+    kind!(
+        VectorStore,
+        (vectors::CHANGES, EntryKind::Log, is::<vectors::Change>),
+        (vectors::CHUNKS, EntryKind::Log, is::<vectors::StoredChunk>)
+    ),
     kind!(SeedLedger),
     Kind { collection: workspace::COLLECTION, indexer: None, entries: &[WORKSPACE] },
 ];

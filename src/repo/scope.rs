@@ -74,7 +74,9 @@ impl Locks {
         Self { folders: folders.into_iter().cloned().collect(), discover: Vec::new() }
     }
 
-    pub(crate) fn when_locked(discover: impl Fn(&dyn View) -> Result<Vec<Folder>> + Send + Sync + 'static) -> Self {
+    pub(crate) fn when_locked(
+        discover: impl Fn(&dyn View) -> Result<Vec<Folder>> + Send + Sync + 'static,
+    ) -> Self {
         Self { folders: Vec::new(), discover: vec![Arc::new(discover)] }
     }
 

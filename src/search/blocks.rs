@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use tantivy::HasLen;
 use tantivy::directory::error::{DeleteError, LockError, OpenReadError, OpenWriteError};
-use tantivy::directory::{Directory, DirectoryLock, FileHandle, Lock, OwnedBytes, WatchCallback, WatchHandle, WritePtr};
+use tantivy::directory::{
+    Directory, DirectoryLock, FileHandle, Lock, OwnedBytes, WatchCallback, WatchHandle, WritePtr,
+};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 const BLOCK_BYTES: usize = 4096;
@@ -21,7 +23,12 @@ const CONTENT_BYTES: usize = BLOCK_BYTES - CHECKSUM_BYTES;
 pub enum Content {
     Memory(OwnedBytes),
     /// It is opened for each read, so that no number of parts runs out of descriptors.
-    File { path: Arc<Path>, offset: u64, len: usize, seed: u64 },
+    File {
+        path: Arc<Path>,
+        offset: u64,
+        len: usize,
+        seed: u64,
+    },
 }
 
 /// `seed` ties the blocks to their file.
@@ -38,7 +45,12 @@ impl Content {
     /// What lies in the blocks from `offset` to the end of a file of `size` bytes.
     pub fn in_file(path: PathBuf, offset: u64, size: u64, seed: u64) -> Self {
         let stored = size.saturating_sub(offset) as usize;
-        Self::File { path: path.into(), offset, len: stored.saturating_sub(stored.div_ceil(BLOCK_BYTES) * CHECKSUM_BYTES), seed }
+        Self::File {
+            path: path.into(),
+            offset,
+            len: stored.saturating_sub(stored.div_ceil(BLOCK_BYTES) * CHECKSUM_BYTES),
+            seed,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -50,24 +62,30 @@ impl Content {
 
     pub fn read(&self, range: Range<usize>) -> io::Result<OwnedBytes> {
         let (path, offset, seed) = match self {
-            _ if range.start > range.end || range.end > self.len() => return Err(io::ErrorKind::UnexpectedEof.into()),
+            _ if range.start > range.end || range.end > self.len() => {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
             _ if range.is_empty() => return Ok(OwnedBytes::empty()),
             Self::Memory(bytes) => return Ok(bytes.slice(range)),
             Self::File { path, offset, seed, .. } => (path, offset, seed),
         };
         let (first, end) = (range.start / CONTENT_BYTES, range.end.div_ceil(CONTENT_BYTES));
         let content_bytes = (end * CONTENT_BYTES).min(self.len()) - first * CONTENT_BYTES;
-        let (mut file, mut bytes) = (File::open(path)?, vec![0; content_bytes + (end - first) * CHECKSUM_BYTES]);
+        let (mut file, mut bytes) =
+            (File::open(path)?, vec![0; content_bytes + (end - first) * CHECKSUM_BYTES]);
         file.seek(SeekFrom::Start(offset + (first * BLOCK_BYTES) as u64))?;
         file.read_exact(&mut bytes)?;
         for index in 0..end - first {
             let block = index * BLOCK_BYTES..((index + 1) * BLOCK_BYTES).min(bytes.len()) - CHECKSUM_BYTES;
-            if bytes[block.end..][..CHECKSUM_BYTES] != checksum(&bytes[block.clone()], *seed, (first + index) as u64) {
+            if bytes[block.end..][..CHECKSUM_BYTES]
+                != checksum(&bytes[block.clone()], *seed, (first + index) as u64)
+            {
                 return Err(io::ErrorKind::InvalidData.into());
             }
             bytes.copy_within(block, index * CONTENT_BYTES);
         }
-        Ok(OwnedBytes::new(bytes).slice(range.start - first * CONTENT_BYTES..range.end - first * CONTENT_BYTES))
+        Ok(OwnedBytes::new(bytes)
+            .slice(range.start - first * CONTENT_BYTES..range.end - first * CONTENT_BYTES))
     }
 }
 
@@ -95,7 +113,10 @@ impl FileHandle for Window {
 
 impl Directory for Packed {
     fn get_file_handle(&self, path: &Path) -> Result<Arc<dyn FileHandle>, OpenReadError> {
-        let range = self.files.get(&*path.to_string_lossy()).ok_or_else(|| OpenReadError::FileDoesNotExist(path.into()))?;
+        let range = self
+            .files
+            .get(&*path.to_string_lossy())
+            .ok_or_else(|| OpenReadError::FileDoesNotExist(path.into()))?;
         Ok(Arc::new(Window(self.content.clone(), range.clone())))
     }
 

@@ -53,7 +53,8 @@ impl Index {
         }
         if !self.doubted.is_empty() || self.cursor.replace(changes.cursor).is_none() {
             self.cursor = Some(changes.cursor);
-            let shelf = backend.derived_directory().map(|directory| Shelf::open(directory, corpus.chats.path()));
+            let shelf =
+                backend.derived_directory().map(|directory| Shelf::open(directory, corpus.chats.path()));
             shelf.iter().for_each(|shelf| self.follow(shelf));
             self.discard_small_parts(shelf.as_ref());
             let (gaps, unreadable) = self.find_gaps(corpus, shelf.as_ref(), &mut damage)?;
@@ -75,7 +76,11 @@ impl Index {
         let names = shelf.names();
         let gone: Vec<_> = self.parts.keys().filter(|name| !names.contains(*name)).cloned().collect();
         gone.iter().for_each(|name| self.discard(name, None));
-        let new: Vec<_> = names.iter().filter(|name| !self.parts.contains_key(*name)).filter_map(|name| shelf.load(name)).collect();
+        let new: Vec<_> = names
+            .iter()
+            .filter(|name| !self.parts.contains_key(*name))
+            .filter_map(|name| shelf.load(name))
+            .collect();
         new.into_iter().for_each(|part| self.insert(part));
     }
 
@@ -98,9 +103,15 @@ impl Index {
     }
 
     /// Discards the parts that are out of date. Returns what is then missing, and the folders that cannot be read.
-    fn find_gaps(&mut self, corpus: &Corpus, shelf: Option<&Shelf>, damage: &mut Vec<Damage>) -> Result<(Vec<Gap>, BTreeSet<Folder>)> {
+    fn find_gaps(
+        &mut self,
+        corpus: &Corpus,
+        shelf: Option<&Shelf>,
+        damage: &mut Vec<Damage>,
+    ) -> Result<(Vec<Gap>, BTreeSet<Folder>)> {
         let (mut verified, mut unreadable) = (Vec::new(), BTreeSet::new());
-        let (mut left, mut seen): (Vec<_>, HashSet<_>) = (self.doubted.iter().cloned().collect(), HashSet::new());
+        let (mut left, mut seen): (Vec<_>, HashSet<_>) =
+            (self.doubted.iter().cloned().collect(), HashSet::new());
         let stamps = corpus.repo.backend().view(&[])?;
         left.retain(|folder| !self.is_settled(folder, stamps.stamp(folder, corpus.log_of(folder))));
         drop(stamps);
@@ -129,29 +140,40 @@ impl Index {
             if gaps.is_empty() && last_seq > 0 && stamp.is_some() && !self.is_settled(&folder, stamp) {
                 gaps.push(last_seq + 1..=last_seq);
             }
-            gaps.into_iter().map(move |seqs| Gap { folder: folder.clone(), seqs, checked: stamp.zip(Some(last_seq)) })
+            gaps.into_iter().map(move |seqs| Gap {
+                folder: folder.clone(),
+                seqs,
+                checked: stamp.zip(Some(last_seq)),
+            })
         });
         Ok((gaps.collect(), unreadable))
     }
 
     fn is_settled(&self, folder: &Folder, stamp: Option<u64>) -> bool {
         let spans = self.spans_of(folder);
-        let checked = spans.iter().filter_map(|(_, span)| span.checked).find(|checked| Some(checked.0) == stamp);
+        let checked =
+            spans.iter().filter_map(|(_, span)| span.checked).find(|checked| Some(checked.0) == stamp);
         let filled = spans.iter().filter(|(_, span)| span.first <= span.last);
-        let end = filled.map(|(_, span)| span).try_fold(0, |end, span| (span.first == end + 1).then_some(span.last));
+        let end = filled
+            .map(|(_, span)| span)
+            .try_fold(0, |end, span| (span.first == end + 1).then_some(span.last));
         checked.is_some_and(|(_, last_seq)| end == Some(last_seq))
     }
 
     /// The parts that disagree with a folder's log, and its stamp and last seq.
     fn verify(&self, corpus: &Corpus, folder: &Folder) -> Result<(Vec<Arc<Part>>, Option<u64>, u64)> {
         let (log, spans) = (corpus.log_of(folder), self.spans_of(folder));
-        let (known_bytes, end) = spans.iter().fold((0, 0), |(bytes, end), (_, span)| (bytes + span.digest.bytes, span.last.max(end)));
+        let (known_bytes, end) = spans
+            .iter()
+            .fold((0, 0), |(bytes, end), (_, span)| (bytes + span.digest.bytes, span.last.max(end)));
         let (stamp, last_seq, lines) = corpus.repo.read(std::slice::from_ref(folder), |view| {
             let (stamp, last_seq) = (view.stamp(folder, log), view.log_state(folder, log)?.last_seq);
             let has_only_grown = known_bytes > VERIFIED_BYTES
                 && last_seq > end
-                && view.size(folder, log)? == Some(known_bytes + digest_of(view, folder, log, end + 1..=last_seq)?.bytes);
-            let lines = (end > 0 && !has_only_grown).then(|| view.read_log(folder, log, 1..=end, Order::Ascending));
+                && view.size(folder, log)?
+                    == Some(known_bytes + digest_of(view, folder, log, end + 1..=last_seq)?.bytes);
+            let lines =
+                (end > 0 && !has_only_grown).then(|| view.read_log(folder, log, 1..=end, Order::Ascending));
             Ok((stamp, last_seq, lines.transpose()?))
         })?;
         let Some(mut lines) = lines else { return Ok((Vec::new(), stamp, last_seq)) };
@@ -160,10 +182,17 @@ impl Index {
         each_line(&mut *lines, |line| {
             // Of two spans that overlap, only the later gets the lines, so the other's part goes.
             let index = filled.partition_point(|(_, span)| span.first <= line.seq).checked_sub(1);
-            index.filter(|&index| line.seq <= filled[index].1.last).into_iter().for_each(|index| digests[index].add(line.json));
+            index
+                .filter(|&index| line.seq <= filled[index].1.last)
+                .into_iter()
+                .for_each(|index| digests[index].add(line.json));
             Ok(true)
         })?;
-        let changed = filled.iter().zip(digests).filter(|((_, span), digest)| span.digest != *digest).map(|(span, _)| *span);
+        let changed = filled
+            .iter()
+            .zip(digests)
+            .filter(|((_, span), digest)| span.digest != *digest)
+            .map(|(span, _)| *span);
         let beyond_the_end = spans.iter().filter(|(_, span)| span.last > last_seq);
         Ok((changed.chain(beyond_the_end).map(|(part, _)| Arc::clone(part)).collect(), stamp, last_seq))
     }
@@ -188,7 +217,10 @@ impl Index {
             {
                 let span = index_lines(corpus, &mut writer, &gap, FULL_WEIGHT - weight)?;
                 weight += span.digest.bytes + SPAN_WEIGHT;
-                gaps.extend((span.last < *gap.seqs.end()).then(|| Gap { seqs: span.last + 1..=*gap.seqs.end(), ..gap }));
+                gaps.extend(
+                    (span.last < *gap.seqs.end())
+                        .then(|| Gap { seqs: span.last + 1..=*gap.seqs.end(), ..gap }),
+                );
                 writer.spans.push(span);
             }
             let sources: Vec<_> = writer.spans.iter().map(|span| span.folder.clone()).collect();
@@ -207,7 +239,13 @@ impl Index {
 
     /// In the order of their lines.
     fn spans_of(&self, folder: &Folder) -> Vec<(&Arc<Part>, &Span)> {
-        let mut spans: Vec<_> = self.spans.get(folder).into_iter().flatten().map(|(part, index)| (part, &part.spans[*index])).collect();
+        let mut spans: Vec<_> = self
+            .spans
+            .get(folder)
+            .into_iter()
+            .flatten()
+            .map(|(part, index)| (part, &part.spans[*index]))
+            .collect();
         spans.sort_by_key(|(_, span)| (span.first, span.last));
         spans
     }
@@ -225,8 +263,13 @@ impl Index {
         let Some(part) = self.parts.remove(name) else { return };
         shelf.iter().for_each(|shelf| shelf.remove(name));
         for Span { folder, .. } in &part.spans {
-            let rest = self.spans.remove(folder).into_iter().flatten().filter(|(other, _)| other.name != name);
-            self.spans.extend(Some(rest.collect::<Vec<_>>()).filter(|rest| !rest.is_empty()).map(|rest| (folder.clone(), rest)));
+            let rest =
+                self.spans.remove(folder).into_iter().flatten().filter(|(other, _)| other.name != name);
+            self.spans.extend(
+                Some(rest.collect::<Vec<_>>())
+                    .filter(|rest| !rest.is_empty())
+                    .map(|rest| (folder.clone(), rest)),
+            );
             self.doubted.insert(folder.clone());
         }
     }
@@ -237,7 +280,9 @@ fn index_lines(corpus: &Corpus, writer: &mut PartWriter, gap: &Gap, room: u64) -
     let (Gap { folder, seqs, checked }, log) = (gap, corpus.log_of(&gap.folder));
     let (first, last, digest) = (*seqs.start(), *seqs.end(), Digest::default());
     let mut span = Span { folder: folder.clone(), first, last, digest, checked: *checked, doc: writer.docs };
-    let mut lines = corpus.repo.read(std::slice::from_ref(folder), |view| view.read_log(folder, log, seqs.clone(), Order::Ascending))?;
+    let mut lines = corpus.repo.read(std::slice::from_ref(folder), |view| {
+        view.read_log(folder, log, seqs.clone(), Order::Ascending)
+    })?;
     each_line(&mut *lines, |line| {
         span.digest.add(line.json);
         match corpus.read_line(folder, line) {

@@ -32,7 +32,12 @@ impl Corpus {
 
     pub fn folders(&self) -> Result<Vec<Folder>> {
         let of = |collection: &Collection| {
-            Ok(self.repo.read(&[], |view| view.folders(collection))?.iter().map(|name| collection.folder(name)).collect())
+            Ok(self
+                .repo
+                .read(&[], |view| view.folders(collection))?
+                .iter()
+                .map(|name| collection.folder(name))
+                .collect())
         };
         Ok(self.collections().map(of).collect::<Result<Vec<Vec<_>>>>()?.concat())
     }
@@ -46,7 +51,9 @@ impl Corpus {
         if !folder.is_in(&self.chats) {
             return logs::parse(line, folder.path()).map(|Memory { at, text, .. }| (at, text));
         }
-        let fetch = |seq, hash: &str| self.repo.read(std::slice::from_ref(folder), |view| fetch_body(view, folder, seq, hash));
+        let fetch = |seq, hash: &str| {
+            self.repo.read(std::slice::from_ref(folder), |view| fetch_body(view, folder, seq, hash))
+        };
         StoredLine::parse(line, folder)?.into_message(fetch).map(|message| (message.at, text_of(&message)))
     }
 
@@ -67,8 +74,8 @@ pub fn text_of(message: &Message) -> String {
 
 /// A message as it is now, unless it is retracted or gone. Damage that might be its retraction is an error.
 pub fn visible_message(view: &dyn View, folder: &Folder, seq: u64) -> Result<Option<Message>> {
-    let is_of_another_line = |message: &Result<Message>| {
-        matches!(message, Err(Error::Damaged(damage)) if !damage.path.ends_with(files::AMENDMENTS))
-    };
-    Source::visible(view, folder, seq..=seq, Order::Ascending)?.find(|message| !is_of_another_line(message)).transpose()
+    let is_of_another_line = |message: &Result<Message>| matches!(message, Err(Error::Damaged(damage)) if !damage.path.ends_with(files::AMENDMENTS));
+    Source::visible(view, folder, seq..=seq, Order::Ascending)?
+        .find(|message| !is_of_another_line(message))
+        .transpose()
 }

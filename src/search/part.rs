@@ -14,7 +14,10 @@ use tantivy::columnar::ColumnValues;
 use tantivy::directory::{Directory, RamDirectory};
 use tantivy::schema::{FAST, Field, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
 use tantivy::tokenizer::TokenizerManager;
-use tantivy::{DocId, Index, IndexSettings, ReloadPolicy, Searcher, SingleSegmentIndexWriter, TantivyDocument, TantivyError};
+use tantivy::{
+    DocId, Index, IndexSettings, ReloadPolicy, Searcher, SingleSegmentIndexWriter, TantivyDocument,
+    TantivyError,
+};
 
 use super::blocks::{Content, Packed};
 use super::words::Words;
@@ -28,7 +31,9 @@ const WRITER_BUDGET_BYTES: usize = 1 << 20;
 const LENGTH_BYTES: usize = 8;
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
-    let words = TextFieldIndexing::default().set_tokenizer("words").set_index_option(IndexRecordOption::WithFreqsAndPositions);
+    let words = TextFieldIndexing::default()
+        .set_tokenizer("words")
+        .set_index_option(IndexRecordOption::WithFreqsAndPositions);
     let mut schema = Schema::builder();
     schema.add_text_field("text", TextOptions::default().set_indexing_options(words));
     schema.add_u64_field("seq", FAST);
@@ -86,7 +91,10 @@ impl Part {
         let length_at = content.len().saturating_sub(LENGTH_BYTES);
         let manifest_at: usize = borsh::from_slice(&content.read(length_at..content.len())?)?;
         let Manifest { files, spans } = borsh::from_slice(&content.read(manifest_at..length_at)?)?;
-        let reader = Index::open(Packed { content, files })?.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
+        let reader = Index::open(Packed { content, files })?
+            .reader_builder()
+            .reload_policy(ReloadPolicy::Manual)
+            .try_into()?;
         Ok(Self { name, spans, searcher: reader.searcher(), columns: OnceLock::new() })
     }
 
@@ -106,7 +114,10 @@ impl Part {
         }
         let fields = self.searcher.segment_reader(0).fast_fields();
         let (seq, at) = (fields.u64("seq")?, fields.i64("at")?);
-        Ok(self.columns.get_or_init(|| Columns { seq: seq.first_or_default_col(0), at_microseconds: at.first_or_default_col(0) }))
+        Ok(self.columns.get_or_init(|| Columns {
+            seq: seq.first_or_default_col(0),
+            at_microseconds: at.first_or_default_col(0),
+        }))
     }
 }
 
@@ -126,7 +137,8 @@ impl PartWriter {
         let (directory, tokenizers) = (RamDirectory::create(), TokenizerManager::new());
         tokenizers.register("words", Words::default());
         // Nothing is stored, so no thread is needed to compress it.
-        let settings = IndexSettings { docstore_compress_dedicated_thread: false, ..IndexSettings::default() };
+        let settings =
+            IndexSettings { docstore_compress_dedicated_thread: false, ..IndexSettings::default() };
         let builder = Index::builder().schema(SCHEMA.clone()).settings(settings).tokenizers(tokenizers);
         let writer = builder.single_segment_index_writer(directory.clone(), WRITER_BUDGET_BYTES)?;
         Ok(Self { directory, writer, spans: Vec::new(), docs: 0 })
@@ -152,7 +164,8 @@ impl PartWriter {
             }
         }
         let manifest_at = bytes.len();
-        borsh::to_writer(&mut bytes, &(Manifest { files, spans: self.spans }, manifest_at)).map_err(TantivyError::from)?;
+        borsh::to_writer(&mut bytes, &(Manifest { files, spans: self.spans }, manifest_at))
+            .map_err(TantivyError::from)?;
         Ok(bytes)
     }
 }

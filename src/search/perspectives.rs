@@ -39,7 +39,11 @@ impl Perspective {
     }
 }
 
-fn search<'a>(perspective: &'a Perspective, context: Option<Context<'a>>, text: &str) -> Search<'a, Recollection> {
+fn search<'a>(
+    perspective: &'a Perspective,
+    context: Option<Context<'a>>,
+    text: &str,
+) -> Search<'a, Recollection> {
     Search::new(
         Corpus::of_chats(perspective.repo()).with_memories(),
         text,
@@ -67,13 +71,21 @@ impl Checker<Recollection> for Items<'_> {
     }
 
     fn check(&mut self, folder: &Folder, seq: u64) -> Result<Option<Recollection>> {
-        let found = if folder.is_in(&self.corpus.chats) { self.message(folder, seq) } else { self.memory(folder, seq) };
+        let found = if folder.is_in(&self.corpus.chats) {
+            self.message(folder, seq)
+        } else {
+            self.memory(folder, seq)
+        };
         let Some((source, item)) = found? else { return Ok(None) };
         let (at, snippet) = match &item {
             Recalled::Message(message) => (message.at, self.criteria.phrases.find_in(&text_of(message))),
             Recalled::Memory(memory) => (memory.at, self.criteria.phrases.find_in(&memory.text)),
         };
-        Ok(snippet.filter(|_| self.criteria.times.contains(&at)).map(|snippet| Recollection { source, item, snippet }))
+        Ok(snippet.filter(|_| self.criteria.times.contains(&at)).map(|snippet| Recollection {
+            source,
+            item,
+            snippet,
+        }))
     }
 }
 
@@ -84,15 +96,21 @@ impl Items<'_> {
             return Ok(None);
         }
         let message = self.perspective.look(folder, |view| visible_message(view, folder, seq))?;
-        Ok(message.filter(|message| self.criteria.user.is_none() || message.sender == self.criteria.user).map(|message| {
-            let external_id = message.external_id.clone().unwrap_or_default();
-            (MessageRef { conversation, external_id }.into(), Recalled::Message(message))
-        }))
+        Ok(message
+            .filter(|message| self.criteria.user.is_none() || message.sender == self.criteria.user)
+            .map(|message| {
+                let external_id = message.external_id.clone().unwrap_or_default();
+                (MessageRef { conversation, external_id }.into(), Recalled::Message(message))
+            }))
     }
 
     fn memory(&mut self, folder: &Folder, revision: u64) -> Result<Option<(Source, Recalled)>> {
         let latest = self.perspective.look(folder, |view| memories::latest(view, folder))?;
-        let Some(memory) = latest.filter(|memory| memory.revision == revision && self.criteria.user.is_none()) else { return Ok(None) };
+        let Some(memory) =
+            latest.filter(|memory| memory.revision == revision && self.criteria.user.is_none())
+        else {
+            return Ok(None);
+        };
         let is_admitted = self.gate.as_mut().map_or(Ok(true), |gate| gate.admits_memory(&memory))?;
         Ok(is_admitted.then(|| (Source::from(&memory), Recalled::Memory(memory))))
     }

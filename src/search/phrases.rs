@@ -33,7 +33,8 @@ impl Phrases {
         let pieces: Vec<_> = query.split(['"', '“', '”', '„', '「', '」']).collect();
         for (index, piece) in pieces.iter().enumerate() {
             let is_quoted = index % 2 == 1 && index + 1 < pieces.len();
-            for phrase in piece.split(|c: char| !is_quoted && (c.is_whitespace() || "、，。".contains(c))) {
+            for phrase in piece.split(|c: char| !is_quoted && (c.is_whitespace() || "、，。".contains(c)))
+            {
                 let phrase: Vec<String> = words.split(phrase).iter().map(|(word, _)| word.into()).collect();
                 phrases.extend((!phrase.is_empty() && seen.insert(phrase.clone())).then_some(phrase));
             }
@@ -48,13 +49,18 @@ impl Phrases {
     /// `None` unless `text` has every phrase.
     pub fn find_in(&self, text: &str) -> Option<Snippet> {
         let mut by_first_word = HashMap::<&str, Vec<usize>>::new();
-        self.0.iter().enumerate().for_each(|(index, phrase)| by_first_word.entry(&phrase[0]).or_default().push(index));
+        self.0
+            .iter()
+            .enumerate()
+            .for_each(|(index, phrase)| by_first_word.entry(&phrase[0]).or_default().push(index));
         let (mut words, mut matches) = (Words::default(), Vec::new());
         let words: Vec<_> = words.split(text).iter().collect();
         for (at, (word, place)) in words.iter().enumerate() {
             for &index in by_first_word.get(word).into_iter().flatten() {
                 let phrase = &self.0[index];
-                let run = words.get(at..at + phrase.len()).filter(|run| run.iter().map(|(word, _)| word).eq(phrase));
+                let run = words
+                    .get(at..at + phrase.len())
+                    .filter(|run| run.iter().map(|(word, _)| word).eq(phrase));
                 matches.extend(run.and_then(<[_]>::last).map(|(_, last)| (index, place.start..last.end)));
             }
         }
@@ -73,15 +79,21 @@ fn snippet(text: &str, matches: &[Match]) -> Option<Snippet> {
     let window = |first: usize| {
         let at = matches[first].1.start;
         let start = text[..at].char_indices().rev().nth(LEAD_CHARS).map_or(0, |(start, _)| start);
-        let end = text[start..].char_indices().nth(SNIPPET_CHARS).map_or(text.len(), |(length, _)| start + length);
+        let end =
+            text[start..].char_indices().nth(SNIPPET_CHARS).map_or(text.len(), |(length, _)| start + length);
         // Whole words, where there are spaces.
         let start = text[start..at].find(' ').filter(|_| start > 0).map_or(start, |space| start + space + 1);
         let first_end = matches[first].1.end.min(end);
-        let end = text[first_end..end].rfind(' ').filter(|_| end < text.len()).map_or(end, |space| first_end + space);
-        let shown = matches.partition_point(|(_, place)| place.start < start)..matches.partition_point(|(_, place)| place.start < end);
+        let end = text[first_end..end]
+            .rfind(' ')
+            .filter(|_| end < text.len())
+            .map_or(end, |space| first_end + space);
+        let shown = matches.partition_point(|(_, place)| place.start < start)
+            ..matches.partition_point(|(_, place)| place.start < end);
         (start..end, &matches[shown])
     };
-    let (Range { start, end }, shown) = (0..matches.len().min(STARTS)).rev().map(window).max_by_key(|(_, shown)| distinct(shown))?;
+    let (Range { start, end }, shown) =
+        (0..matches.len().min(STARTS)).rev().map(window).max_by_key(|(_, shown)| distinct(shown))?;
     let (mut snippet, mut done) = (Snippet::default(), start);
     snippet.push(if start > 0 { "…" } else { "" });
     for (_, place) in shown {
@@ -125,7 +137,10 @@ mod tests {
 
     #[test]
     fn every_phrase_must_occur_and_in_order() {
-        assert_eq!(marked(r#"LYON "night train""#, "The night\n train to Lyón").unwrap(), "The [night train] to [Lyón]");
+        assert_eq!(
+            marked(r#"LYON "night train""#, "The night\n train to Lyón").unwrap(),
+            "The [night train] to [Lyón]"
+        );
         assert_eq!(marked(r#""train night""#, "The night train"), None);
         assert_eq!(marked(r#""train night"#, "The night train").unwrap(), "The [night] [train]");
         assert_eq!(marked("京都", "東京と京都").unwrap(), "東京と[京都]");
@@ -136,15 +151,21 @@ mod tests {
     fn a_snippet_shows_the_place_with_most_phrases() {
         let filler = "filler ".repeat(60);
         let shown = marked("red fox", &format!("red {filler}red fox {filler}")).unwrap();
-        assert!(shown.starts_with("…filler") && shown.contains("[red] [fox]") && shown.ends_with("filler…"), "{shown}");
+        assert!(
+            shown.starts_with("…filler") && shown.contains("[red] [fox]") && shown.ends_with("filler…"),
+            "{shown}"
+        );
     }
 
     #[test]
     fn no_text_or_query_breaks_a_snippet() {
-        let (mut random, pieces) = (fastrand::Rng::with_seed(5), ["a", "é", " ", "東", "\"", "\u{301}", "㍿", "\n", "ﷺ", "b "]);
+        let (mut random, pieces) =
+            (fastrand::Rng::with_seed(5), ["a", "é", " ", "東", "\"", "\u{301}", "㍿", "\n", "ﷺ", "b "]);
         let mut found = 0;
         for _ in 0..2000 {
-            let [query, text] = [4, 400].map(|most| (0..random.usize(..most)).map(|_| pieces[random.usize(..10)]).collect::<String>());
+            let [query, text] = [4, 400].map(|most| {
+                (0..random.usize(..most)).map(|_| pieces[random.usize(..10)]).collect::<String>()
+            });
             found += usize::from(marked(&query, &text).is_some());
         }
         assert!(found > 500);

@@ -30,7 +30,13 @@ impl Eq for Candidate {}
 
 impl Ord for Candidate {
     fn cmp(&self, other: &Self) -> Ordering {
-        let rest = || (self.at_microseconds, &other.folder, self.seq).cmp(&(other.at_microseconds, &self.folder, other.seq));
+        let rest = || {
+            (self.at_microseconds, &other.folder, self.seq).cmp(&(
+                other.at_microseconds,
+                &self.folder,
+                other.seq,
+            ))
+        };
         self.score.total_cmp(&other.score).then_with(rest)
     }
 }
@@ -52,30 +58,48 @@ pub struct Unreadable(pub String);
 
 impl Ranking<'_> {
     /// The best candidates in the folders that `may_hold` accepts, best first.
-    pub fn best(&self, parts: &[Arc<Part>], may_hold: &mut dyn FnMut(&Folder) -> bool) -> Result<Vec<Candidate>, Unreadable> {
-        let parts: Vec<_> = parts.iter().map(|part| &**part).filter(|part| part.searcher.num_docs() > 0).collect();
+    pub fn best(
+        &self,
+        parts: &[Arc<Part>],
+        may_hold: &mut dyn FnMut(&Folder) -> bool,
+    ) -> Result<Vec<Candidate>, Unreadable> {
+        let parts: Vec<_> =
+            parts.iter().map(|part| &**part).filter(|part| part.searcher.num_docs() > 0).collect();
         let Some(first) = parts.first() else { return Ok(Vec::new()) };
         let (together, mut best) = (Together { parts: &parts, reading: Cell::new(first) }, BinaryHeap::new());
         let mut rank = || {
-            let weight = self.query().weight(EnableScoring::enabled_from_statistics_provider(&together, &first.searcher))?;
+            let weight = self
+                .query()
+                .weight(EnableScoring::enabled_from_statistics_provider(&together, &first.searcher))?;
             together.sum(|part| {
                 let mut verdicts = vec![None; part.spans.len()];
                 let mut outcome = Ok(0);
-                weight.for_each_pruning(self.threshold(&best), part.searcher.segment_reader(0), &mut |doc, score| {
-                    let span = part.span_of(doc);
-                    let folder = &part.spans[span].folder;
-                    match part.columns() {
-                        Err(error) => outcome = Err(error),
-                        Ok(columns) => {
-                            let at_microseconds = columns.at_microseconds.get_val(doc);
-                            if self.microseconds.contains(&at_microseconds) && *verdicts[span].get_or_insert_with(|| may_hold(folder)) {
-                                best.push(Reverse(Candidate { score, at_microseconds, folder: folder.clone(), seq: columns.seq.get_val(doc) }));
-                                (best.len() > self.limit).then(|| best.pop());
+                weight.for_each_pruning(
+                    self.threshold(&best),
+                    part.searcher.segment_reader(0),
+                    &mut |doc, score| {
+                        let span = part.span_of(doc);
+                        let folder = &part.spans[span].folder;
+                        match part.columns() {
+                            Err(error) => outcome = Err(error),
+                            Ok(columns) => {
+                                let at_microseconds = columns.at_microseconds.get_val(doc);
+                                if self.microseconds.contains(&at_microseconds)
+                                    && *verdicts[span].get_or_insert_with(|| may_hold(folder))
+                                {
+                                    best.push(Reverse(Candidate {
+                                        score,
+                                        at_microseconds,
+                                        folder: folder.clone(),
+                                        seq: columns.seq.get_val(doc),
+                                    }));
+                                    (best.len() > self.limit).then(|| best.pop());
+                                }
                             }
                         }
-                    }
-                    self.threshold(&best)
-                })?;
+                        self.threshold(&best)
+                    },
+                )?;
                 outcome
             })
         };
@@ -90,7 +114,8 @@ impl Ranking<'_> {
 
     fn query(&self) -> Box<dyn Query> {
         let one = |words: &Vec<String>| -> Box<dyn Query> {
-            let mut terms: Vec<_> = words.iter().take(MOST_TERMS).map(|word| Term::from_field_text(TEXT, word)).collect();
+            let mut terms: Vec<_> =
+                words.iter().take(MOST_TERMS).map(|word| Term::from_field_text(TEXT, word)).collect();
             match terms.len() {
                 1 => Box::new(TermQuery::new(terms.remove(0), IndexRecordOption::WithFreqs)),
                 _ => Box::new(PhraseQuery::new(terms)),

@@ -33,7 +33,14 @@ pub struct Criteria {
     pub times: std::ops::Range<Timestamp>,
 }
 
-type NewChecker<'a, T> = Box<dyn for<'c> FnOnce(&'c Corpus, &'c Criteria, &mut dyn FnMut(&mut dyn Checker<T>) -> Result<()>) -> Result<()> + 'a>;
+type NewChecker<'a, T> = Box<
+    dyn for<'c> FnOnce(
+            &'c Corpus,
+            &'c Criteria,
+            &mut dyn FnMut(&mut dyn Checker<T>) -> Result<()>,
+        ) -> Result<()>
+        + 'a,
+>;
 
 /// A search to narrow and fetch. Any text is a query: all its words must occur, whatever their case and accents, and
 /// those in double quotes must follow each other. The best hits come first, and of equal ones the newest.
@@ -48,7 +55,8 @@ pub struct Search<'a, T> {
 
 impl<'a, T> Search<'a, T> {
     pub(super) fn new(corpus: Corpus, text: &str, with_checker: NewChecker<'a, T>) -> Self {
-        let criteria = Criteria { phrases: Phrases::parse(text), user: None, times: Timestamp::MIN..Timestamp::MAX };
+        let criteria =
+            Criteria { phrases: Phrases::parse(text), user: None, times: Timestamp::MIN..Timestamp::MAX };
         Self { corpus, criteria, session: None, limit: DEFAULT_LIMIT, with_checker }
     }
 
@@ -97,16 +105,28 @@ impl<'a, T> Search<'a, T> {
 }
 
 /// Asks for more and more candidates, until enough of them are hits.
-fn gather<T>(corpus: &Corpus, criteria: &Criteria, only: Option<&Folder>, limit: usize, checker: &mut dyn Checker<T>) -> Result<Page<T>> {
+fn gather<T>(
+    corpus: &Corpus,
+    criteria: &Criteria,
+    only: Option<&Folder>,
+    limit: usize,
+    checker: &mut dyn Checker<T>,
+) -> Result<Page<T>> {
     let index = corpus.repo.kept::<Mutex<Index>>(corpus.chats.path());
     let (mut parts, damage) = sync::lock(&index).catch_up(corpus)?;
-    let (mut page, mut checked, mut attempts_left) = (Page { damage, ..Page::default() }, HashSet::new(), parts.len() + SPARE_ATTEMPTS);
-    let microseconds = criteria.times.start.as_microsecond().saturating_sub(1)..criteria.times.end.as_microsecond().saturating_add(1);
+    let (mut page, mut checked, mut attempts_left) =
+        (Page { damage, ..Page::default() }, HashSet::new(), parts.len() + SPARE_ATTEMPTS);
+    let microseconds = criteria.times.start.as_microsecond().saturating_sub(1)
+        ..criteria.times.end.as_microsecond().saturating_add(1);
     let mut ranking = Ranking { phrases: &criteria.phrases, microseconds, limit };
     loop {
-        let candidates = match ranking.best(&parts, &mut |folder| only.is_none_or(|only| only == folder) && checker.may_hold(folder)) {
+        let candidates = match ranking
+            .best(&parts, &mut |folder| only.is_none_or(|only| only == folder) && checker.may_hold(folder))
+        {
             Ok(candidates) => candidates,
-            Err(Unreadable(_)) if attempts_left == 0 => return Err(Error::Busy("the search index keeps changing".into())),
+            Err(Unreadable(_)) if attempts_left == 0 => {
+                return Err(Error::Busy("the search index keeps changing".into()));
+            }
             Err(Unreadable(name)) => {
                 let mut index = sync::lock(&index);
                 index.give_up(&name);
@@ -116,7 +136,11 @@ fn gather<T>(corpus: &Corpus, criteria: &Criteria, only: Option<&Folder>, limit:
         };
         let are_all = candidates.len() < ranking.limit;
         for candidate in candidates.into_iter().filter(|one| checked.insert((one.folder.clone(), one.seq))) {
-            checker.check(&candidate.folder, candidate.seq).transpose().map(|hit| page.push(hit)).transpose()?;
+            checker
+                .check(&candidate.folder, candidate.seq)
+                .transpose()
+                .map(|hit| page.push(hit))
+                .transpose()?;
             if page.len() == limit {
                 break;
             }

@@ -32,7 +32,9 @@ pub fn search(repo: &Repo, text: &str) -> Search<'static, Hit> {
         text,
         Box::new(|corpus, criteria, run| {
             let of_user = |user: &String| {
-                let rows = corpus.repo.read(&[], |view| view.scan(&Scan::new(corpus.chats.clone(), vec![groups::user(user)])))?;
+                let rows = corpus.repo.read(&[], |view| {
+                    view.scan(&Scan::new(corpus.chats.clone(), vec![groups::user(user)]))
+                })?;
                 Ok(rows.iter().map(|row| row.name.clone()).collect())
             };
             let names: Result<_> = criteria.user.as_ref().map(of_user).transpose();
@@ -56,7 +58,9 @@ impl Checker<Hit> for Chats<'_> {
     fn check(&mut self, folder: &Folder, seq: u64) -> Result<Option<Hit>> {
         let Criteria { phrases, user, times } = self.criteria;
         let found = self.repo.read(std::slice::from_ref(folder), |view| {
-            if user.is_some() && documents::read::<Session>(view, folder)?.is_none_or(|session| session.user != *user) {
+            if user.is_some()
+                && documents::read::<Session>(view, folder)?.is_none_or(|session| session.user != *user)
+            {
                 return Ok(None);
             }
             visible_message(view, folder, seq)?.map(|message| Ok((id_of(view, folder)?, message))).transpose()
@@ -73,6 +77,7 @@ fn id_of(view: &dyn View, folder: &Folder) -> Result<SessionId> {
     }
     Ok(match documents::read::<Conversation>(view, folder)? {
         Some(conversation) => conversation.id,
-        None => documents::read::<Session>(view, folder)?.map_or_else(|| folder.name().into(), |session| session.id),
+        None => documents::read::<Session>(view, folder)?
+            .map_or_else(|| folder.name().into(), |session| session.id),
     })
 }

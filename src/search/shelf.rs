@@ -43,7 +43,9 @@ impl Shelf {
         let (lock, began) = (file.ok(), Instant::now());
         let is_taken = |file: &File| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
         while lock.as_ref().is_some_and(is_taken) && began.elapsed() < LOCK_WAIT {
-            std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_micros(100), Duration::from_millis(20)));
+            std::thread::sleep(
+                (began.elapsed() / 8).clamp(Duration::from_micros(100), Duration::from_millis(20)),
+            );
         }
         Self { directory, prefix, lock }
     }
@@ -51,7 +53,9 @@ impl Shelf {
     /// The names of the parts. What a killed process has left is removed.
     pub fn names(&self) -> HashSet<String> {
         let all = fs::read_dir(&self.directory).into_iter().flatten().flatten();
-        let own = all.filter_map(|file| file.file_name().into_string().ok()).filter(|name| name.starts_with(&self.prefix));
+        let own = all
+            .filter_map(|file| file.file_name().into_string().ok())
+            .filter(|name| name.starts_with(&self.prefix));
         let (parts, others): (HashSet<_>, _) = own.partition(|name| name.ends_with(EXTENSION));
         others.iter().filter(|name| !name.ends_with(".lock")).for_each(|name| self.remove(name));
         parts
@@ -62,7 +66,12 @@ impl Shelf {
         let open = || {
             let (mut file, mut prefix) = (File::open(self.directory.join(name))?, [0; derived::PREFIX_BYTES]);
             file.read_exact(&mut prefix)?;
-            let mut content = Content::in_file(self.directory.join(name), derived::list_bytes(prefix), file.metadata()?.len(), seed(name));
+            let mut content = Content::in_file(
+                self.directory.join(name),
+                derived::list_bytes(prefix),
+                file.metadata()?.len(),
+                seed(name),
+            );
             if content.len() <= IN_MEMORY_BYTES {
                 content = Content::Memory(content.read(0..content.len())?);
             }
@@ -77,7 +86,12 @@ impl Shelf {
     }
 
     pub fn draft(&self) -> Option<Draft> {
-        tempfile::Builder::new().prefix(&self.prefix).rand_bytes(16).tempfile_in(&self.directory).ok().map(Draft)
+        tempfile::Builder::new()
+            .prefix(&self.prefix)
+            .rand_bytes(16)
+            .tempfile_in(&self.directory)
+            .ok()
+            .map(Draft)
     }
 
     pub fn save(&self, Draft(mut file): Draft, sources: &[Folder], content: &OwnedBytes) -> Option<Part> {

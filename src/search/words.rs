@@ -169,8 +169,13 @@ mod tests {
 
     #[test]
     fn case_accents_and_width_make_no_difference() {
-        assert_eq!(words("Crème BRÛLÉE, Straße_İZMİR Łódź ｆｕｌｌ"), ["creme", "brulee", "strasse", "izmir", "lodz", "full"]);
-        for (one, other) in [("cre\u{300}me", "crème"), ("ΟΔΟΣ", "οδός"), ("ｶﾞｽ", "ガス"), ("\u{1112}\u{1161}\u{11ab}", "한")] {
+        assert_eq!(
+            words("Crème BRÛLÉE, Straße_İZMİR Łódź ｆｕｌｌ"),
+            ["creme", "brulee", "strasse", "izmir", "lodz", "full"]
+        );
+        for (one, other) in
+            [("cre\u{300}me", "crème"), ("ΟΔΟΣ", "οδός"), ("ｶﾞｽ", "ガス"), ("\u{1112}\u{1161}\u{11ab}", "한")]
+        {
             assert_eq!(words(one), words(other));
         }
     }

@@ -28,7 +28,9 @@ impl Key {
     }
 
     fn chat(&self) -> SessionId {
-        self.subpath.as_ref().map_or_else(|| self.main(), |subpath| format!("{}/{subpath}", self.main()).into())
+        self.subpath
+            .as_ref()
+            .map_or_else(|| self.main(), |subpath| format!("{}/{subpath}", self.main()).into())
     }
 }
 
@@ -77,7 +79,8 @@ fn sessions(store: &Store, project_key: &str, with_summaries: bool) -> Result<Ve
     let (headers, mut listed) = (store.sessions().headers().tag(&tag(project_key)).fetch()?, Vec::new());
     for (name, header) in named_below(&format!("{}/", escape(project_key)), &headers) {
         // The SDK makes up for a missing summary by loading the transcript.
-        let session = if with_summaries && !header.damaged { store.sessions().get(&header.id)? } else { None };
+        let session =
+            if with_summaries && !header.damaged { store.sessions().get(&header.id)? } else { None };
         let data = session.and_then(|mut session| session.metadata.swap_remove(SUMMARY));
         if data.is_some() == with_summaries {
             let session_id = name.replace("%2F", "/").replace("%25", "%");
@@ -151,7 +154,8 @@ fn describe(
         let summary = session.metadata.entry(SUMMARY.into()).or_default();
         *summary = fold(summary, added)?;
         for entry in added.iter().map(Entry::of) {
-            session.title = entry.custom_title.parse().ok().or(session.title.take()).or(entry.ai_title.parse().ok());
+            session.title =
+                entry.custom_title.parse().ok().or(session.title.take()).or(entry.ai_title.parse().ok());
         }
         Ok(())
     });

@@ -92,7 +92,8 @@ fn start_of(id: &str) -> &str {
 }
 
 fn below(store: &Store, prefix: &[String]) -> Result<Page<Item<Memory>>> {
-    let mut page = store.collection::<Memory>(COLLECTION).list().prefix(start_of(&id_prefix(prefix))).fetch()?;
+    let mut page =
+        store.collection::<Memory>(COLLECTION).list().prefix(start_of(&id_prefix(prefix))).fetch()?;
     page.items.retain(|item| item.namespace.starts_with(prefix));
     Ok(page)
 }
@@ -114,7 +115,13 @@ fn put(store: &Store, puts: Vec<Put>) -> Result<()> {
                 BASE64.encode(&vector.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<_>>())
             };
             let embeddings = put.embeddings.iter().map(encode).collect();
-            let memory = Memory { namespace: put.namespace.clone(), key: put.key.clone(), updated_at, value, embeddings };
+            let memory = Memory {
+                namespace: put.namespace.clone(),
+                key: put.key.clone(),
+                updated_at,
+                value,
+                embeddings,
+            };
             memories.save(Item { created_at, ..(id, memory).into() })?;
         }
         Ok(())
@@ -122,17 +129,26 @@ fn put(store: &Store, puts: Vec<Put>) -> Result<()> {
 }
 
 /// Best first, and otherwise oldest first.
-fn search(store: &Store, prefix: &[String], filter: &Filter, query: Option<&[f32]>) -> Result<(Vec<Found>, Vec<Damage>)> {
+fn search(
+    store: &Store,
+    prefix: &[String],
+    filter: &Filter,
+    query: Option<&[f32]>,
+) -> Result<(Vec<Found>, Vec<Damage>)> {
     let (Page { items, damage, .. }, mut found) = (below(store, prefix)?, Vec::new());
     for item in items {
-        let fields: Object = if filter.is_empty() { Object::new() } else { item.value.value.parse().unwrap_or_default() };
-        let field = |name: &String| fields.get(name).and_then(|field| field.parse().ok()).unwrap_or(Value::Null);
+        let fields: Object =
+            if filter.is_empty() { Object::new() } else { item.value.value.parse().unwrap_or_default() };
+        let field =
+            |name: &String| fields.get(name).and_then(|field| field.parse().ok()).unwrap_or(Value::Null);
         if all(filter.iter().map(|(name, wanted)| matches(&field(name), wanted)))? {
             let score = query.map(|query| best_score(&item, query)).transpose()?.flatten();
             found.push(Found::new(item, score));
         }
     }
-    found.sort_by(|a, b| b.score.partial_cmp(&a.score).unwrap_or(Ordering::Equal).then(a.created_at.cmp(&b.created_at)));
+    found.sort_by(|a, b| {
+        b.score.partial_cmp(&a.score).unwrap_or(Ordering::Equal).then(a.created_at.cmp(&b.created_at))
+    });
     Ok((found, damage))
 }
 
@@ -143,7 +159,9 @@ fn best_score(memory: &Memory, query: &[f32]) -> Result<Option<f32>> {
         let vector: Vec<_> = bytes.as_chunks().0.iter().map(|&x| f32::from_le_bytes(x)).collect();
         if vector.len() != query.len() {
             let (key, stored, asked) = (&memory.key, vector.len(), query.len());
-            return Err(invalid(format!("item {key:?} was embedded in {stored} dimensions, and the query in {asked}")));
+            return Err(invalid(format!(
+                "item {key:?} was embedded in {stored} dimensions, and the query in {asked}"
+            )));
         }
         let cosine = dot(&vector, query) / (dot(&vector, &vector) * dot(query, query)).sqrt();
         Ok(if cosine.is_finite() { cosine as f32 } else { 0.0 })
@@ -183,7 +201,11 @@ fn holds(value: &Value, operator: &str, operand: &Value) -> Result<bool> {
         "$gte" => order.is_some_and(Ordering::is_ge),
         "$lt" => order.is_some_and(Ordering::is_lt),
         "$lte" => order.is_some_and(Ordering::is_le),
-        _ => return Err(invalid(format!("there is no operator {operator:?}; use $eq, $ne, $gt, $gte, $lt or $lte"))),
+        _ => {
+            return Err(invalid(format!(
+                "there is no operator {operator:?}; use $eq, $ne, $gt, $gte, $lt or $lte"
+            )));
+        }
     })
 }
 
@@ -210,7 +232,11 @@ enum End {
     Suffix,
 }
 
-fn namespaces(store: &Store, conditions: &[(End, Namespace)], max_depth: usize) -> Result<(BTreeSet<Namespace>, Vec<Damage>)> {
+fn namespaces(
+    store: &Store,
+    conditions: &[(End, Namespace)],
+    max_depth: usize,
+) -> Result<(BTreeSet<Namespace>, Vec<Damage>)> {
     let is_met = |namespace: &Namespace, (end, path): &(End, Namespace)| {
         namespace.len().checked_sub(path.len()).is_some_and(|spare| {
             let labels = &namespace[if *end == End::Prefix { 0 } else { spare }..];
@@ -218,7 +244,8 @@ fn namespaces(store: &Store, conditions: &[(End, Namespace)], max_depth: usize) 
         })
     };
     let prefix = conditions.iter().find(|(end, _)| *end == End::Prefix).map_or(&[][..], |(_, path)| path);
-    let Page { items, damage, .. } = below(store, prefix.split(|label| label == "*").next().unwrap_or_default())?;
+    let Page { items, damage, .. } =
+        below(store, prefix.split(|label| label == "*").next().unwrap_or_default())?;
     let found = items.into_iter().map(|item| item.value.namespace);
     let found = found.filter(|namespace| conditions.iter().all(|condition| is_met(namespace, condition)));
     Ok((found.map(|namespace| namespace.into_iter().take(max_depth).collect()).collect(), damage))

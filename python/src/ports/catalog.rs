@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 use sheafdb::{
-    Agents, Items, Json, LlmConfig, LlmConfigs, LogEntry, Page, Result, Timestamp, Upload, Uploads, WorkflowRunStatus,
-    WorkflowRuns, Workspace, WorkspaceScope,
+    Agents, Items, Json, LlmConfig, LlmConfigs, LogEntry, Page, Result, Timestamp, Upload, Uploads,
+    WorkflowRunStatus, WorkflowRuns, Workspace, WorkspaceScope,
 };
 
 use super::documents;

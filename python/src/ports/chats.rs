@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use sheafdb::{
-    Amendment, Appended, Attachment, Budget, Json, Message, Messages, NewAttachment, NewMessage, Result, Sessions,
-    Summaries, Summary, Trace, Traces,
+    Amendment, Appended, Attachment, Budget, Json, Message, Messages, NewAttachment, NewMessage, Result,
+    Sessions, Summaries, Summary, Trace, Traces,
 };
 
 use super::documents;

@@ -45,7 +45,9 @@ impl PostgresBackend {
         let pool = self.pools.current()?;
         for row in pool.query(|| sql("SELECT path, header_version FROM sheaf.collections"))? {
             let collection = Collection::new(row.get(0));
-            let Some(version) = self.schema.indexer(&collection).map(|of| i64::from(of.version)) else { continue };
+            let Some(version) = self.schema.indexer(&collection).map(|of| i64::from(of.version)) else {
+                continue;
+            };
             if version == row.get::<_, i64>(1) {
                 continue;
             }
@@ -60,7 +62,8 @@ impl PostgresBackend {
     }
 
     fn recompute(&self, folders: &[Folder]) -> Result<()> {
-        let touch = |some: &[Folder]| self.lock(some)?.commit(some.iter().cloned().map(Change::new).collect());
+        let touch =
+            |some: &[Folder]| self.lock(some)?.commit(some.iter().cloned().map(Change::new).collect());
         folders.chunks(FOLDERS_PER_COMMIT).try_for_each(touch)
     }
 
@@ -71,7 +74,8 @@ impl PostgresBackend {
     fn damage_in(&self, view: &dyn View, folder: &Folder, entry: &str) -> Result<Vec<Damage>> {
         let (collection, path, mut damage) = (folder.collection(), folder.join(entry), Vec::new());
         let validate = |json: &[u8]| {
-            serde_json::from_slice::<&RawValue>(json).and_then(|_| self.schema.validate(&collection, entry, json))
+            serde_json::from_slice::<&RawValue>(json)
+                .and_then(|_| self.schema.validate(&collection, entry, json))
         };
         match self.schema.kind(&collection, entry) {
             EntryKind::Document => {
@@ -82,7 +86,9 @@ impl PostgresBackend {
                 let mut lines = view.read_log(folder, entry, 1..=u64::MAX, Order::Ascending)?;
                 while let Some(line) = lines.next_line()? {
                     let describe = |error| format!("seq {}: {}", line.seq, text::reason(&error));
-                    damage.extend(validate(line.json).err().map(|error| Damage::new(&path, None, describe(error))));
+                    damage.extend(
+                        validate(line.json).err().map(|error| Damage::new(&path, None, describe(error))),
+                    );
                 }
             }
             EntryKind::Blob | EntryKind::Foreign => {}

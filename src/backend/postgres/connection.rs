@@ -118,7 +118,8 @@ impl Connection {
     }
 
     async fn execute(&self, statement: &Statement) -> Result<Vec<Row>, tokio_postgres::Error> {
-        let parameters = statement.parameters.iter().map(|(value, of)| (&**value as &(dyn ToSql + Sync), of.clone()));
+        let parameters =
+            statement.parameters.iter().map(|(value, of)| (&**value as &(dyn ToSql + Sync), of.clone()));
         self.client().query_typed(&self.in_schema(statement.sql), &parameters.collect::<Vec<_>>()).await
     }
 
@@ -142,8 +143,8 @@ impl Drop for Connection {
         if self.pool.is_inherited() {
             return std::mem::forget(client);
         }
-        let is_clean =
-            !self.is_lost && (!self.in_transaction || pollster::block_on(client.batch_execute("ROLLBACK")).is_ok());
+        let is_clean = !self.is_lost
+            && (!self.in_transaction || pollster::block_on(client.batch_execute("ROLLBACK")).is_ok());
         self.pool.give_back(is_clean.then_some(client), self.purpose);
     }
 }

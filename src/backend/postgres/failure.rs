@@ -9,7 +9,9 @@ pub fn explain(server: &str, error: &tokio_postgres::Error) -> Error {
     let Some(refusal) = error.as_db_error() else {
         let problem = causes(error);
         let hint = match &problem {
-            problem if problem.contains("does not support TLS") => "; on a network that you trust, add sslmode=disable",
+            problem if problem.contains("does not support TLS") => {
+                "; on a network that you trust, add sslmode=disable"
+            }
             problem if problem.contains("peer certificate") => "; name its issuer with sslrootcert=FILE",
             _ => "",
         };

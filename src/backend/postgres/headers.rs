@@ -16,12 +16,14 @@ pub fn scan(scan: &Scan) -> Statement {
 }
 
 pub fn one(folder: &Folder) -> Statement {
-    sql("SELECT path, summary, rank, groups FROM sheaf.folders WHERE path = $1 AND rank IS NOT NULL").text(folder.path())
+    sql("SELECT path, summary, rank, groups FROM sheaf.folders WHERE path = $1 AND rank IS NOT NULL")
+        .text(folder.path())
 }
 
 pub fn row(row: &tokio_postgres::Row) -> Arc<Row> {
     let groups = row.get::<_, Vec<&[u8]>>(3).into_iter().filter_map(|group| group.try_into().ok()).map(Group);
-    let header = Header { summary: row.get(1), rank: row.get(2), groups: groups.collect(), provisional: false };
+    let header =
+        Header { summary: row.get(1), rank: row.get(2), groups: groups.collect(), provisional: false };
     Row::new(row.get::<_, &str>(0).rsplit('/').next().unwrap_or_default(), header)
 }
 

@@ -56,7 +56,8 @@ impl PostgresBackend {
         let pools = Pools::new(Arc::new(Settings::parse(url)?), config.lock_timeout)?;
         upgrade::STORE.apply(pools.current()?, config.access)?;
         let (poller, stager) = Default::default();
-        let backend = Self { schema, access: config.access, durability: config.durability, pools, poller, stager };
+        let backend =
+            Self { schema, access: config.access, durability: config.durability, pools, poller, stager };
         backend.upgrade_headers().map(|()| backend)
     }
 
@@ -72,7 +73,11 @@ impl Backend for PostgresBackend {
 
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>> {
         let pool = self.pools.current()?;
-        Ok(Box::new(if folders.is_empty() { Session::unconnected(pool) } else { Session::snapshot(pool, folders)? }))
+        Ok(Box::new(if folders.is_empty() {
+            Session::unconnected(pool)
+        } else {
+            Session::snapshot(pool, folders)?
+        }))
     }
 
     fn snapshot(&self) -> Result<Option<Box<dyn View + '_>>> {

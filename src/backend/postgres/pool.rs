@@ -46,7 +46,8 @@ struct State {
 
 impl Pool {
     pub fn new(settings: Arc<Settings>, timeout: Duration) -> Result<Arc<Self>> {
-        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("sheaf-postgres").enable_all().build();
+        let runtime =
+            Builder::new_multi_thread().worker_threads(1).thread_name("sheaf-postgres").enable_all().build();
         let runtime = Some(runtime.map_err(|cause| Error::io("a thread for Postgres", cause))?);
         let (state, returned) = Default::default();
         Ok(Arc::new(Self { settings, timeout, runtime, process: std::process::id(), state, returned }))
@@ -66,18 +67,23 @@ impl Pool {
                 || (reading + writing + if counts_streams { streaming } else { 0 } < size
                     && (purpose == Purpose::Reading || writing + 1 < size))
         };
-        let state = sync::wait_until(&self.returned, sync::lock(&self.state), PATIENCE, |state| has_room(state, true));
+        let state = sync::wait_until(&self.returned, sync::lock(&self.state), PATIENCE, |state| {
+            has_room(state, true)
+        });
         let mut state = sync::wait_until(&self.returned, state, self.timeout, |state| has_room(state, false));
         if !has_room(&state, false) {
             let (server, timeout) = (&self.settings.server, self.timeout);
-            return Err(Error::Busy(format!("all {size} connections to {server} stayed in use for {timeout:?}")));
+            return Err(Error::Busy(format!(
+                "all {size} connections to {server} stayed in use for {timeout:?}"
+            )));
         }
         state.taken[purpose as usize] += 1;
         state.idle.retain(|client| !client.is_closed());
         let idle = state.idle.pop();
         drop(state);
         let was_idle = idle.is_some();
-        let client = idle.map_or_else(|| self.connect(), Ok).inspect_err(|_| self.give_back(None, purpose))?;
+        let client =
+            idle.map_or_else(|| self.connect(), Ok).inspect_err(|_| self.give_back(None, purpose))?;
         Ok((Connection::new(self.clone(), client, purpose), was_idle))
     }
 

@@ -13,8 +13,8 @@ use super::statement::{Statement, sql};
 use super::streams::{self, Lines, Shared, about};
 use super::{headers, key_hash};
 use crate::backend::{
-    Collection, Entry, Folder, Key, LogReader, LogState, MemoryLog, Order, Row, Scan, Seqs, View, check_entry,
-    key_of,
+    Collection, Entry, Folder, Key, LogReader, LogState, MemoryLog, Order, Row, Scan, Seqs, View,
+    check_entry, key_of,
 };
 use crate::error::{Error, Result};
 use crate::sync;
@@ -52,7 +52,8 @@ impl Facts {
     /// From the columns after the folder and the name.
     fn of(row: &SqlRow) -> Arc<Self> {
         let number = |column: usize| row.get::<_, i64>(column) as u64;
-        let log = row.get::<_, bool>(3).then(|| LogState { count: number(4), last_seq: number(5), damaged: 0 });
+        let log =
+            row.get::<_, bool>(3).then(|| LogState { count: number(4), last_seq: number(5), damaged: 0 });
         Arc::new(Self { size: number(2), log, content: row.get(6), tail: Vec::new() })
     }
 }
@@ -66,7 +67,8 @@ pub fn read_folders(folders: &[Folder]) -> Statement {
 impl Session {
     /// Sees the moment at which it begins, and waits for nobody.
     pub fn snapshot(pool: &Arc<Pool>, folders: &[Folder]) -> Result<Self> {
-        let (connection, answers) = pool.start(Purpose::Reading, || vec![sql(BEGIN_SNAPSHOT), read_folders(folders)])?;
+        let (connection, answers) =
+            pool.start(Purpose::Reading, || vec![sql(BEGIN_SNAPSHOT), read_folders(folders)])?;
         Ok(Self::on(pool, connection, folders, &answers[1]))
     }
 
@@ -77,7 +79,8 @@ impl Session {
     /// `rows` are the answer to [`read_folders`].
     pub fn on(pool: &Arc<Pool>, connection: Connection, folders: &[Folder], rows: &[SqlRow]) -> Self {
         let mut session = Self::unconnected(pool);
-        (session.connection, session.roams) = (Some(Arc::new(Mutex::new(Ok(connection)))), folders.is_empty());
+        (session.connection, session.roams) =
+            (Some(Arc::new(Mutex::new(Ok(connection)))), folders.is_empty());
         session.learn(folders, rows);
         session
     }
@@ -87,7 +90,9 @@ impl Session {
         if self.roams {
             known.clear();
         }
-        known.extend(folders.iter().map(|folder| (folder.clone(), Known { is_complete: true, ..Known::default() })));
+        known.extend(
+            folders.iter().map(|folder| (folder.clone(), Known { is_complete: true, ..Known::default() })),
+        );
         for row in rows {
             let folder = known.entry(Folder::at(row.get(0))).or_default();
             (folder.exists, folder.is_complete) = (true, false);
@@ -127,7 +132,8 @@ impl Session {
     /// An entry that was stored as bytes, or none, read as a log.
     fn parsed(&self, folder: &Folder, entry: &str) -> Result<MemoryLog> {
         let content = self.open(folder, entry)?;
-        content.map_or_else(|| Ok(MemoryLog::default()), |content| MemoryLog::load(&folder.join(entry), content))
+        content
+            .map_or_else(|| Ok(MemoryLog::default()), |content| MemoryLog::load(&folder.join(entry), content))
     }
 
     fn lines(&self, folder: &Folder, log: &str, seqs: Seqs, order: Order) -> Result<Option<Lines>> {
@@ -161,7 +167,9 @@ impl View for Session {
         let Some(facts) = self.facts(folder, entry)? else { return Ok(None) };
         match (&facts.content, facts.log) {
             (Some(content), _) => Ok(Some(Box::new(io::Cursor::new(content.clone())))),
-            (_, Some(_)) => Ok(self.lines(folder, entry, 1..=u64::MAX, Order::Ascending)?.map(Lines::into_bytes)),
+            (_, Some(_)) => {
+                Ok(self.lines(folder, entry, 1..=u64::MAX, Order::Ascending)?.map(Lines::into_bytes))
+            }
             _ => streams::bytes(self.shared()?, folder, entry, facts.size).map(Some),
         }
     }
@@ -196,7 +204,9 @@ impl View for Session {
         }
         // Sorted here: `ORDER BY seq` could tempt the planner to walk the whole log.
         let lookup = match key {
-            Key::Id => "SELECT seq, content FROM sheaf.lines WHERE entry = sheaf.entry_id($1, $2) AND id_hash = $3",
+            Key::Id => {
+                "SELECT seq, content FROM sheaf.lines WHERE entry = sheaf.entry_id($1, $2) AND id_hash = $3"
+            }
             Key::ExternalId => {
                 "SELECT seq, content FROM sheaf.lines WHERE entry = sheaf.entry_id($1, $2) AND external_id_hash = $3"
             }

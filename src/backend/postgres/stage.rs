@@ -32,7 +32,11 @@ impl Stager {
         loop {
             let piece = next_piece(content).map_err(|cause| Error::io("the content to store", cause))?;
             if piece.is_empty() {
-                return Ok(Staged { size: hasher.count(), hash: hasher.finalize().into(), bytes: Arc::new(spooled) });
+                return Ok(Staged {
+                    size: hasher.count(),
+                    hash: hasher.finalize().into(),
+                    bytes: Arc::new(spooled),
+                });
             }
             hasher.update(&piece);
             let mut file = sync::lock(&spooled.file);

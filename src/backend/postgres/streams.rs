@@ -66,7 +66,11 @@ impl Lines {
         };
         let known = known.iter().rev().filter(|(seq, _)| order == Order::Descending && seqs.contains(seq));
         lines.fetched.extend(known.cloned());
-        if lines.fetched.is_empty() && !seqs.is_empty() { lines.fetch()? } else { lines.move_on(false) }
+        if lines.fetched.is_empty() && !seqs.is_empty() {
+            lines.fetch()?
+        } else {
+            lines.move_on(false)
+        }
         Ok(lines)
     }
 
@@ -122,11 +126,13 @@ impl LogReader for Lines {
 pub fn bytes(source: &Shared, folder: &Folder, entry: &str, size: u64) -> Result<Box<dyn Read + Send>> {
     const FIRST: &str = "SELECT content FROM sheaf.entries
         WHERE folder = $1 AND is_nested = (strpos($2, '/') > 0) AND name = $2 AND $3 = 0";
-    const LATER: &str = "SELECT content FROM sheaf.pieces WHERE entry = sheaf.entry_id($1, $2) AND start = $3";
+    const LATER: &str =
+        "SELECT content FROM sheaf.pieces WHERE entry = sheaf.entry_id($1, $2) AND start = $3";
     let (mut source, folder, entry, mut start) = (Some(source.clone()), folder.clone(), entry.to_owned(), 0);
     let mut next = move || {
         let Some(shared) = &source else { return Ok(Vec::new()) };
-        let rows = query(shared, about(if start == 0 { FIRST } else { LATER }, &folder, &entry).number(start))?;
+        let rows =
+            query(shared, about(if start == 0 { FIRST } else { LATER }, &folder, &entry).number(start))?;
         let piece: Vec<u8> = rows.first().map(|row| row.get(0)).unwrap_or_default();
         if piece.is_empty() && start < size {
             return Err(Damage::new(folder.join(&entry), None, "a piece of it is missing").into());

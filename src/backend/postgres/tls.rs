@@ -45,7 +45,8 @@ pub fn configure(
     let builder = builder.map_err(invalid)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let mut config = match identity {
         Some((certificate, key)) => {
-            let key = PrivateKeyDer::from_pem_file(key).map_err(|error| invalid(format!("{key}: {error}")))?;
+            let key =
+                PrivateKeyDer::from_pem_file(key).map_err(|error| invalid(format!("{key}: {error}")))?;
             builder.with_client_auth_cert(certificates(certificate)?, key).map_err(invalid)?
         }
         None => builder.with_no_client_auth(),

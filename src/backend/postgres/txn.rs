@@ -50,10 +50,12 @@ impl<'a> Locked<'a> {
 
     /// Moves unfinished streams to a snapshot of their own, while the locks still keep the folders as they were.
     fn release_streams(&mut self) {
-        let Some(shared) = self.session.connection.as_mut().filter(|shared| Arc::strong_count(shared) > 1) else {
+        let Some(shared) = self.session.connection.as_mut().filter(|shared| Arc::strong_count(shared) > 1)
+        else {
             return;
         };
-        let snapshot = self.session.pool.start(Purpose::Streaming, || vec![sql(BEGIN_SNAPSHOT), sql("SELECT")]);
+        let snapshot =
+            self.session.pool.start(Purpose::Streaming, || vec![sql(BEGIN_SNAPSHOT), sql("SELECT")]);
         let own = std::mem::replace(&mut *sync::lock(shared), snapshot.map(|(connection, _)| connection));
         *shared = Arc::new(Mutex::new(own));
     }
@@ -112,7 +114,8 @@ impl Txn for Locked<'_> {
         }
         for (folder, change) in folders.iter().zip(changes) {
             if self.apply(change)? {
-                let header = schema.indexer(&folder.collection()).and_then(|of| (of.compute)(session, folder));
+                let header =
+                    schema.indexer(&folder.collection()).and_then(|of| (of.compute)(session, folder));
                 session.defer(headers::put(folder, header), 0)?;
             }
         }

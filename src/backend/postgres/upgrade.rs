@@ -49,7 +49,10 @@ impl Scripts {
             _ => {}
         }
         connection.defer(sql(BEGIN_WRITING), 0)?;
-        connection.defer(sql("SELECT pg_advisory_xact_lock($1, $2)").bind(lock_space(schema)).bind(SCHEMA_STRIPE), 0)?;
+        connection.defer(
+            sql("SELECT pg_advisory_xact_lock($1, $2)").bind(lock_space(schema)).bind(SCHEMA_STRIPE),
+            0,
+        )?;
         let found = connection.query(present())?;
         // `IF NOT EXISTS` would need the right to create, even for a schema that is there.
         if found.is_empty() {
@@ -70,7 +73,11 @@ impl Scripts {
     fn due(&self, connection: &mut Connection, present: &[Row]) -> Result<Vec<(Version, &'static str)>> {
         let has_ledger = present.first().is_some_and(|row| row.get(0));
         let rows = if has_ledger { connection.query(sql(self.read_ledger))? } else { Vec::new() };
-        let recorded = |row: &Row| Version { number: row.get::<_, i64>(0) as u64, name: row.get(1), checksum: row.get(2) };
+        let recorded = |row: &Row| Version {
+            number: row.get::<_, i64>(0) as u64,
+            name: row.get(1),
+            checksum: row.get(2),
+        };
         let files = self.files.iter().map(|(stem, script)| Ok((Version::of(stem, script)?, *script)));
         let mut due = Vec::new();
         for (version, step) in
@@ -85,5 +92,7 @@ impl Scripts {
 }
 
 pub fn outdated() -> Error {
-    Error::Invalid("an earlier release set up this database; open it once with write access to upgrade it".into())
+    Error::Invalid(
+        "an earlier release set up this database; open it once with write access to upgrade it".into(),
+    )
 }

@@ -35,7 +35,9 @@ impl Settings {
         // Otherwise a part of the password would be taken for the host, which messages do name.
         let before_host = url.split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
         if before_host.is_some_and(|(credentials, _)| credentials.contains(['@', '/', '?'])) {
-            return Err(invalid("in a user, a password or a parameter, write @ as %40, / as %2F and ? as %3F"));
+            return Err(invalid(
+                "in a user, a password or a parameter, write @ as %40, / as %2F and ? as %3F",
+            ));
         }
         let (address, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut own, mut rest) = (HashMap::new(), Vec::new());
@@ -58,9 +60,15 @@ impl Settings {
         if !(1..=63).contains(&schema.len()) || !schema.bytes().all(is_allowed) {
             return Err(invalid("schema must be 1 to 63 letters, digits, `_` or `-`"));
         }
-        let pool_size = own("pool_size").map_or(Some(POOL_SIZE), |size| size.parse().ok().filter(|size| *size > 1));
+        let pool_size =
+            own("pool_size").map_or(Some(POOL_SIZE), |size| size.parse().ok().filter(|size| *size > 1));
         Ok(Self {
-            tls: tls::configure(&mut driver, own("sslmode"), own("sslrootcert"), own("sslcert").zip(own("sslkey")))?,
+            tls: tls::configure(
+                &mut driver,
+                own("sslmode"),
+                own("sslrootcert"),
+                own("sslcert").zip(own("sslkey")),
+            )?,
             schema: schema.into(),
             pool_size: pool_size.ok_or_else(|| invalid("pool_size must be a number, 2 or more"))?,
             server: describe(&driver),
@@ -136,7 +144,10 @@ mod tests {
             "postgres://ada:hunter2@localhost/app?pool_size=1",
         ] {
             let error = Settings::parse(url).err().unwrap_or_else(|| panic!("{url} was accepted"));
-            assert!(matches!(error, Error::Invalid(_)) && !format!("{error:?}").contains("hunter2"), "{error}");
+            assert!(
+                matches!(error, Error::Invalid(_)) && !format!("{error:?}").contains("hunter2"),
+                "{error}"
+            );
         }
     }
 }

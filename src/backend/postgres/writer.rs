@@ -117,15 +117,19 @@ impl<'a> Appender<'a> {
     fn finish(mut self) -> Result<()> {
         let tail = self.unsent[self.unsent.len().saturating_sub(KEPT_LINES)..].to_vec();
         self.send()?;
-        self.writer.note(self.entry, Some(Facts { size: self.size, log: Some(self.state), content: None, tail }))
+        self.writer
+            .note(self.entry, Some(Facts { size: self.size, log: Some(self.state), content: None, tail }))
     }
 
     fn send(&mut self) -> Result<()> {
         const APPEND: &str = "SELECT sheaf.append_lines($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        let (seqs, lines): (Vec<_>, Vec<_>) = self.unsent.drain(..).map(|(seq, json)| (seq as i64, json)).unzip();
-        let hashes = |key| Vec::from_iter(lines.iter().map(|json| key_of(json, key).map(|value| key_hash(&value))));
+        let (seqs, lines): (Vec<_>, Vec<_>) =
+            self.unsent.drain(..).map(|(seq, json)| (seq as i64, json)).unzip();
+        let hashes =
+            |key| Vec::from_iter(lines.iter().map(|json| key_of(json, key).map(|value| key_hash(&value))));
         let totals = about(APPEND, self.writer.folder, self.entry).number(self.size).number(self.state.count);
-        let keyed = totals.number(self.state.last_seq).bind(seqs).bind(hashes(Key::Id)).bind(hashes(Key::ExternalId));
+        let keyed =
+            totals.number(self.state.last_seq).bind(seqs).bind(hashes(Key::Id)).bind(hashes(Key::ExternalId));
         self.writer.session.defer(keyed.bind(lines), std::mem::take(&mut self.unsent_bytes))
     }
 }

@@ -30,7 +30,8 @@ impl Intake<'_> {
         }
         let (began, backend) = (Instant::now(), self.0.repo().backend());
         let queues = self.0.repo().collection(Queue::COLLECTION);
-        let mut cursor = (!timeout.is_zero()).then(|| backend.changes(None, timeout)).transpose()?.map(|now| now.cursor);
+        let mut cursor =
+            (!timeout.is_zero()).then(|| backend.changes(None, timeout)).transpose()?.map(|now| now.cursor);
         loop {
             let due = match self.claim_among(groups::held(), worker)? {
                 Offer::Claimed(claim) => return Ok(Some(*claim)),
@@ -40,7 +41,9 @@ impl Intake<'_> {
             if let Offer::Claimed(claim) = self.claim_among(groups::ready(), worker)? {
                 return Ok(Some(*claim));
             }
-            let Some(left) = timeout.checked_sub(began.elapsed()).filter(|_| cursor.is_some()) else { return Ok(None) };
+            let Some(left) = timeout.checked_sub(began.elapsed()).filter(|_| cursor.is_some()) else {
+                return Ok(None);
+            };
             let until_due = Duration::try_from(due.duration_since(self.0.repo().now()?)).unwrap_or_default();
             let (pause, paused) = (left.min(until_due).min(LONGEST_WAIT), Instant::now());
             while let Some(wait) = pause.checked_sub(paused.elapsed()) {
@@ -61,7 +64,9 @@ impl Intake<'_> {
             for row in &rows {
                 match self.claim_from(queues.folder(&row.name), worker)? {
                     // If another worker has just taken it, it is due later than its row says, and the rest may be due.
-                    Offer::Held(until) if group == groups::held() && row.header.rank == indexing::oldest_first(until) => {
+                    Offer::Held(until)
+                        if group == groups::held() && row.header.rank == indexing::oldest_first(until) =>
+                    {
                         return Ok(Offer::Held(until));
                     }
                     Offer::Held(_) | Offer::Empty => {}
@@ -76,7 +81,9 @@ impl Intake<'_> {
     }
 
     fn claim_from(&self, folder: Folder, worker: &Worker) -> Result<Offer> {
-        let offer = self.0.write_to(Ok(folder), |tx, folder| Queue::edit(tx, folder, |queue, tx| queue.claim(tx, folder, worker)));
+        let offer = self.0.write_to(Ok(folder), |tx, folder| {
+            Queue::edit(tx, folder, |queue, tx| queue.claim(tx, folder, worker))
+        });
         match offer {
             // It holds up no other conversation, and `queues` and `recover` report it.
             Err(Error::Damaged(_)) => Ok(Offer::Empty),

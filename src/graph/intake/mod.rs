@@ -177,7 +177,9 @@ impl<'a, S: Reads> Intake<'a, S> {
             for QueueStatus { conversation, .. } in queues {
                 let folder = perspective.folder::<Queue>(&conversation)?;
                 perspective.look(&folder, |view| {
-                    queue::dead_seqs(view, &folder)?.into_iter().try_for_each(|seq| page.push(dead_item(view, &folder, seq)))
+                    queue::dead_seqs(view, &folder)?
+                        .into_iter()
+                        .try_for_each(|seq| page.push(dead_item(view, &folder, seq)))
                 })?;
             }
             Ok(page)

@@ -59,7 +59,8 @@ impl Intake<'_> {
         for folder in repo.read(&[], |view| view.folders(&queues))?.iter().map(|name| queues.folder(name)) {
             let counted = self.0.look(&folder, |view| {
                 let mut sieve = Sieve::new(view, &folder, limits)?;
-                objects(view, &folder, EVENTS, ALL, Order::Ascending)?.try_for_each(|event| event.map(|event| _ = sieve.decide(event)))?;
+                objects(view, &folder, EVENTS, ALL, Order::Ascending)?
+                    .try_for_each(|event| event.map(|event| _ = sieve.decide(event)))?;
                 Ok(sieve.pruned)
             });
             match counted {
@@ -74,7 +75,8 @@ impl Intake<'_> {
                 |tx, folders| {
                     folders.iter().try_for_each(|folder| {
                         let mut sieve = Sieve::new(tx, folder, limits)?;
-                        queue::rewrite(tx, folder, |event| sieve.decide(event)).map(|()| pruned.add(sieve.pruned))
+                        queue::rewrite(tx, folder, |event| sieve.decide(event))
+                            .map(|()| pruned.add(sieve.pruned))
                     })
                 },
             )?;
@@ -85,7 +87,8 @@ impl Intake<'_> {
 
 impl Pruned {
     fn add(&mut self, more: Self) {
-        (self.events, self.bytes, self.keys) = (self.events + more.events, self.bytes + more.bytes, self.keys + more.keys);
+        (self.events, self.bytes, self.keys) =
+            (self.events + more.events, self.bytes + more.bytes, self.keys + more.keys);
     }
 }
 
@@ -105,7 +108,10 @@ impl Sieve {
 
     fn decide(&mut self, event: Event) -> Keep {
         let (item, [events_before, keys_before]) = (self.queue.item(event, None), self.limits);
-        if item.state != IntakeState::Done || self.dead.contains(&item.seq) || item.received_at >= events_before {
+        if item.state != IntakeState::Done
+            || self.dead.contains(&item.seq)
+            || item.received_at >= events_before
+        {
             return Keep::All;
         }
         if !item.event.is_null() {

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{Erasure, Folder, Group, Header, Indexer, Order, View};
 use crate::error::{Error, Result};
-use crate::model::perspective::{Attempt, Claim, ConversationId, IntakeItem, IntakeState, QueueStatus, Worker};
+use crate::model::perspective::{
+    Attempt, Claim, ConversationId, IntakeItem, IntakeState, QueueStatus, Worker,
+};
 use crate::repo::chats::files::named_in;
 use crate::repo::documents::{self, document, listed};
 use crate::repo::logs::{self, ALL, objects};
@@ -82,9 +84,10 @@ fn header(view: &dyn View, folder: &Folder) -> Option<Header> {
         let queue = Queue::of(view, folder)?;
         let (time, state) = match (queue.held_until(), queue.next_seq(view, folder)?) {
             (Some(until), _) => (until, Some(groups::held())),
-            (None, Some(seq)) => {
-                (first_from(view, folder, seq)?.map(|event| event.at).unwrap_or_default(), Some(groups::ready()))
-            }
+            (None, Some(seq)) => (
+                first_from(view, folder, seq)?.map(|event| event.at).unwrap_or_default(),
+                Some(groups::ready()),
+            ),
             (None, None) => (Timestamp::MAX, None),
         };
         let mut all = Vec::from_iter(state.into_iter().chain((queue.dead > 0).then(groups::with_dead)));
@@ -118,7 +121,11 @@ impl Queue {
     }
 
     /// Lets `change` edit the queue, and stores it if it is different.
-    pub fn edit<T>(tx: &mut Tx, folder: &Folder, change: impl FnOnce(&mut Self, &mut Tx) -> Result<T>) -> Result<T> {
+    pub fn edit<T>(
+        tx: &mut Tx,
+        folder: &Folder,
+        change: impl FnOnce(&mut Self, &mut Tx) -> Result<T>,
+    ) -> Result<T> {
         let old = documents::load::<Self>(tx, folder)?;
         let before = old.as_ref().map(|old| old.value.clone()).unwrap_or_default();
         let mut queue = Self { id: folder.name().into(), ..before };
@@ -166,10 +173,14 @@ impl Queue {
                     }
                     _ => {
                         self.token = self.token.saturating_add(1);
-                        let (lease, attempts) = (worker.take_lease(self.token, tx.now()), attempt.attempts.saturating_add(1));
-                        self.current = Some(Attempt { attempts, lease: Some(lease.clone()), retry_at: None, ..attempt });
+                        let (lease, attempts) =
+                            (worker.take_lease(self.token, tx.now()), attempt.attempts.saturating_add(1));
+                        self.current =
+                            Some(Attempt { attempts, lease: Some(lease.clone()), retry_at: None, ..attempt });
                         let (conversation, worker) = (self.id.clone(), worker.clone());
-                        return Ok(Offer::Claimed(Claim { conversation, seq, key, event, attempts, lease, worker }.into()));
+                        return Ok(Offer::Claimed(
+                            Claim { conversation, seq, key, event, attempts, lease, worker }.into(),
+                        ));
                     }
                 },
                 later if is_fresh => {
@@ -187,10 +198,14 @@ impl Queue {
     /// Takes the current item out, if `claim` still holds it.
     pub fn take_held(&mut self, claim: &Claim, now: Timestamp) -> Result<Attempt> {
         let is_held = |current: &mut Attempt| {
-            current.seq == claim.seq && current.lease.as_ref().is_some_and(|lease| lease.is_held_as(&claim.lease, now))
+            current.seq == claim.seq
+                && current.lease.as_ref().is_some_and(|lease| lease.is_held_as(&claim.lease, now))
         };
         self.current.take_if(is_held).ok_or_else(|| {
-            Error::Conflict(format!("the lease on intake item {:?} has ended; leave it to its next worker", claim.key))
+            Error::Conflict(format!(
+                "the lease on intake item {:?} has ended; leave it to its next worker",
+                claim.key
+            ))
         })
     }
 
@@ -218,7 +233,8 @@ impl Queue {
     fn next_seq(&self, view: &dyn View, folder: &Folder) -> Result<Option<u64>> {
         match self.current.as_ref().map(|current| current.seq).or(self.requeued.first().copied()) {
             Some(seq) => Ok(Some(seq)),
-            None => Ok((view.log_state(folder, EVENTS)?.last_seq > self.taken_through).then(|| self.taken_through + 1)),
+            None => Ok((view.log_state(folder, EVENTS)?.last_seq > self.taken_through)
+                .then(|| self.taken_through + 1)),
         }
     }
 }

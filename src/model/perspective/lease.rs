@@ -21,7 +21,13 @@ pub struct Worker {
 
 impl Default for Worker {
     fn default() -> Self {
-        Self { name: "worker".into(), lease_ms: 30_000, max_attempts: 5, backoff_ms: 1000, max_backoff_ms: 300_000 }
+        Self {
+            name: "worker".into(),
+            lease_ms: 30_000,
+            max_attempts: 5,
+            backoff_ms: 1000,
+            max_backoff_ms: 300_000,
+        }
     }
 }
 
@@ -52,7 +58,8 @@ impl Worker {
 }
 
 fn after(now: Timestamp, wait_ms: u64) -> Timestamp {
-    now.checked_add(SignedDuration::from_millis(wait_ms.try_into().unwrap_or(i64::MAX))).unwrap_or(Timestamp::MAX)
+    now.checked_add(SignedDuration::from_millis(wait_ms.try_into().unwrap_or(i64::MAX)))
+        .unwrap_or(Timestamp::MAX)
 }
 
 /// The right to work on something, for a time by the backend's clock.
@@ -76,6 +83,7 @@ impl Lease {
     /// Whether this stored lease is the one that a worker holds, and still runs. Tokens start again when a folder
     /// is deleted and made anew, so they alone do not tell.
     pub(crate) fn is_held_as(&self, held: &Self, now: Timestamp) -> bool {
-        self.is_live(now) && (self.token, self.taken_at, &self.owner) == (held.token, held.taken_at, &held.owner)
+        self.is_live(now)
+            && (self.token, self.taken_at, &self.owner) == (held.token, held.taken_at, &held.owner)
     }
 }

@@ -75,13 +75,18 @@ impl<'f, S: Writes<'f>> Vectors<'_, S> {
         })
     }
 
-    fn write<T: Send + 'static>(&self, op: impl FnOnce(&mut Tx, &Folder, Opened) -> Result<T> + Send + 'f) -> S::Out<T> {
+    fn write<T: Send + 'static>(
+        &self,
+        op: impl FnOnce(&mut Tx, &Folder, Opened) -> Result<T> + Send + 'f,
+    ) -> S::Out<T> {
         let (id, commits_alone) = (self.id.clone(), S::COMMITS_ALONE);
         self.stores.write_to(self.id.as_str(), Ok(Locks::default()), move |tx, folder| {
             let opened = Opened::new(tx.repo(), tx, folder, &id)?;
             if opened.elsewhere.is_some() && !commits_alone {
                 let backend = opened.store.backend;
-                return Err(Error::Invalid(format!("vector store {id:?} is in {backend}, and a commit cannot span two backends")));
+                return Err(Error::Invalid(format!(
+                    "vector store {id:?} is in {backend}, and a commit cannot span two backends"
+                )));
             }
             op(tx, folder, opened)
         })
@@ -106,7 +111,10 @@ impl<S: Reads> Vectors<'_, S> {
         self.read(|view, folder, opened| {
             opened.check(query, || "the query".into())?;
             if let Some(backend) = &opened.elsewhere {
-                return Ok(Page { items: backend.search(&opened.store, query, limit, filter)?, ..Page::default() });
+                return Ok(Page {
+                    items: backend.search(&opened.store, query, limit, filter)?,
+                    ..Page::default()
+                });
             }
             // Searches share the matrix unless one has to catch it up.
             if let matrix = sync::read(&opened.matrix)
@@ -123,7 +131,9 @@ impl<S: Reads> Vectors<'_, S> {
 
     fn read<T>(&self, op: impl FnOnce(&dyn View, &Folder, Opened) -> Result<T>) -> Result<T> {
         let (scope, folder) = (self.stores.scope, self.stores.folder(self.id.as_str())?);
-        scope.read(std::slice::from_ref(&folder), |view| op(view, &folder, Opened::new(scope.repo(), view, &folder, &self.id)?))
+        scope.read(std::slice::from_ref(&folder), |view| {
+            op(view, &folder, Opened::new(scope.repo(), view, &folder, &self.id)?)
+        })
     }
 }
 

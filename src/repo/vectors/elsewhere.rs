@@ -21,7 +21,13 @@ pub trait VectorBackend: Send + Sync {
 
     /// The `limit` chunks nearest to `query` by cosine, and then by id, among those whose metadata has every
     /// field of `filter` with an equal value.
-    fn search(&self, store: &VectorStore, query: &[f32], limit: usize, filter: &Object) -> Result<Vec<VectorHit>>;
+    fn search(
+        &self,
+        store: &VectorStore,
+        query: &[f32],
+        limit: usize,
+        filter: &Object,
+    ) -> Result<Vec<VectorHit>>;
 
     /// Erases all chunks of a store that has been deleted.
     fn delete_store(&self, store: &VectorStore) -> Result<()>;
@@ -33,6 +39,8 @@ pub fn backend_of(repo: &Repo, store: &VectorStore) -> Result<Option<Arc<dyn Vec
     if *backend == VectorBackendName::Local {
         return Ok(None);
     }
-    let missing = || Error::Invalid(format!("vector store {id:?} is in {backend}, which this handle was not opened with"));
+    let missing = || {
+        Error::Invalid(format!("vector store {id:?} is in {backend}, which this handle was not opened with"))
+    };
     repo.settings().vector_backends.get(backend).cloned().map(Some).ok_or_else(missing)
 }

@@ -49,8 +49,16 @@ pub fn upsert(tx: &mut Tx, folder: &Folder, chunks: &[Chunk]) -> Result<()> {
         let (file, log) = (run[0].file.clone(), log_of(&run[0].file)?);
         let first = tx.log_state(folder, &log)?.last_seq + 1;
         for (Chunk { id, ordinal, text, metadata, embedding, .. }, seq) in run.iter().zip(first..) {
-            let embedding = BASE64.encode(&embedding.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>());
-            let line = StoredChunk { seq, id: id.clone(), ordinal: *ordinal, text: text.clone(), metadata: metadata.clone(), embedding };
+            let embedding =
+                BASE64.encode(&embedding.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>());
+            let line = StoredChunk {
+                seq,
+                id: id.clone(),
+                ordinal: *ordinal,
+                text: text.clone(),
+                metadata: metadata.clone(),
+                embedding,
+            };
             tx.append(folder, &log, seq - 1, |seq, bytes| write_numbered(seq, &line, bytes))?;
         }
         let chunks = run.iter().map(|chunk| chunk.id.clone()).collect();
@@ -80,9 +88,12 @@ pub fn read<'a>(
     Ok(lines.map(move |line| {
         let StoredChunk { seq, id, ordinal, text, metadata, embedding } = line?;
         let bytes = BASE64.decode(embedding.as_bytes()).ok().filter(|bytes| bytes.len() == 4 * dimensions);
-        let embedding: Vec<_> = bytes.unwrap_or_default().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
+        let embedding: Vec<_> =
+            bytes.unwrap_or_default().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();
         match super::matrix::problem_with(&embedding, dimensions) {
-            Some(problem) => Err(Damage::new(&path, None, format!("seq {seq}: the embedding {problem}")).into()),
+            Some(problem) => {
+                Err(Damage::new(&path, None, format!("seq {seq}: the embedding {problem}")).into())
+            }
             None => Ok((seq, Chunk { id, file: file.into(), ordinal, text, metadata, embedding })),
         }
     }))

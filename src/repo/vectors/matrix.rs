@@ -49,16 +49,23 @@ impl Matrix {
 
     /// Whether it can be searched as it is.
     pub fn is_current(&self, view: &dyn View, folder: &Folder, dimensions: usize) -> Result<bool> {
-        let last = objects::<Change>(view, folder, CHANGES, ALL, Order::Descending)?.next().and_then(Result::ok);
+        let last =
+            objects::<Change>(view, folder, CHANGES, ALL, Order::Descending)?.next().and_then(Result::ok);
         let is_loaded = self.loaded == self.rows.len() && self.dimensions == dimensions;
-        Ok(is_loaded && self.damage.is_empty() && last.is_some() && last.map(|last| (last.seq, last.id)) == self.last_change)
+        Ok(is_loaded
+            && self.damage.is_empty()
+            && last.is_some()
+            && last.map(|last| (last.seq, last.id)) == self.last_change)
     }
 
     /// Learns which chunks there are, without reading them.
     pub fn catch_up(&mut self, view: &dyn View, folder: &Folder) -> Result<()> {
         let from = self.last_change.as_ref().map_or(1, |(seq, _)| *seq);
         let mut changes = objects::<Change>(view, folder, CHANGES, from..=u64::MAX, Order::Ascending)?;
-        let goes_on = self.last_change.as_ref().is_none_or(|(_, id)| matches!(changes.next(), Some(Ok(last)) if last.id == *id));
+        let goes_on = self
+            .last_change
+            .as_ref()
+            .is_none_or(|(_, id)| matches!(changes.next(), Some(Ok(last)) if last.id == *id));
         // Damage may have been mended since.
         if !goes_on || !self.damage.is_empty() {
             *self = Self::default();
@@ -103,7 +110,11 @@ impl Matrix {
                 }
             }
             if !rows.is_empty() && self.damage.len() == known_damage {
-                self.damage.push(Damage::new(folder.join(&files::log_of(&file)?), None, "some chunks are missing"));
+                self.damage.push(Damage::new(
+                    folder.join(&files::log_of(&file)?),
+                    None,
+                    "some chunks are missing",
+                ));
             }
             rows.into_values().for_each(|index| self.rows[index].is_live = false);
         }
@@ -112,12 +123,24 @@ impl Matrix {
     }
 
     /// Each hit is read again from its log.
-    pub fn search(&self, view: &dyn View, folder: &Folder, query: &[f32], limit: usize, filter: &Object) -> Result<Page<VectorHit>> {
-        let (query, has) = (unit(query), |row: &Row, key, value| row.metadata.as_ref().and_then(|own| own.get(key)) == Some(value));
+    pub fn search(
+        &self,
+        view: &dyn View,
+        folder: &Folder,
+        query: &[f32],
+        limit: usize,
+        filter: &Object,
+    ) -> Result<Page<VectorHit>> {
+        let (query, has) = (unit(query), |row: &Row, key, value| {
+            row.metadata.as_ref().and_then(|own| own.get(key)) == Some(value)
+        });
         let rows = self.rows.iter().zip(self.values.chunks_exact(query.len()));
-        let wanted = rows.filter(|(row, _)| row.is_live && filter.iter().all(|(key, value)| has(row, key, value)));
-        let mut scored: Vec<_> = wanted.map(|(row, values)| (dot(values, &query).clamp(-1.0, 1.0), row)).collect();
-        let best_first = |a: &(f32, &Row), b: &(f32, &Row)| b.0.total_cmp(&a.0).then_with(|| a.1.id.cmp(&b.1.id));
+        let wanted =
+            rows.filter(|(row, _)| row.is_live && filter.iter().all(|(key, value)| has(row, key, value)));
+        let mut scored: Vec<_> =
+            wanted.map(|(row, values)| (dot(values, &query).clamp(-1.0, 1.0), row)).collect();
+        let best_first =
+            |a: &(f32, &Row), b: &(f32, &Row)| b.0.total_cmp(&a.0).then_with(|| a.1.id.cmp(&b.1.id));
         if limit < scored.len() {
             scored.select_nth_unstable_by(limit, best_first);
             scored.truncate(limit);
@@ -127,8 +150,14 @@ impl Matrix {
         for (score, row) in scored {
             let mut lines = files::read(view, folder, &row.file, row.seq, query.len())?;
             match lines.find(|line| !matches!(line, Err(Error::Damaged(_)))).transpose()? {
-                Some((seq, chunk)) if seq == row.seq && chunk.id == *row.id => page.items.push(VectorHit { score, chunk }),
-                _ => page.damage.push(Damage::new(folder.join(&files::log_of(&row.file)?), None, "some chunks are missing")),
+                Some((seq, chunk)) if seq == row.seq && chunk.id == *row.id => {
+                    page.items.push(VectorHit { score, chunk })
+                }
+                _ => page.damage.push(Damage::new(
+                    folder.join(&files::log_of(&row.file)?),
+                    None,
+                    "some chunks are missing",
+                )),
             }
         }
         Ok(page)
@@ -163,7 +192,8 @@ impl Matrix {
         (self.by_id, self.by_file) = Default::default();
         for (index, row) in rows.into_iter().enumerate().filter(|(_, row)| row.is_live) {
             if index < loaded {
-                self.values.copy_within(index * dimensions..(index + 1) * dimensions, self.loaded * dimensions);
+                self.values
+                    .copy_within(index * dimensions..(index + 1) * dimensions, self.loaded * dimensions);
                 self.loaded += 1;
             }
             self.push(row);

@@ -3,7 +3,9 @@
 use super::elsewhere::backend_of;
 use crate::backend::{Collection, Folder, Group, Header, Scan, View, name_for};
 use crate::error::{Error, Result};
-use crate::model::{VectorBackendName, VectorScope, VectorStore, VectorStoreId, VectorTemplate, VectorTemplateId};
+use crate::model::{
+    VectorBackendName, VectorScope, VectorStore, VectorStoreId, VectorTemplate, VectorTemplateId,
+};
 use crate::repo::chats::files;
 use crate::repo::documents::{self, document, port};
 use crate::repo::tx::Tx;
@@ -38,7 +40,9 @@ impl Document for VectorStore {
 
     fn admit(&mut self, old: Option<&Self>, tx: &mut Tx, folder: &Folder) -> Result<()> {
         let Some(old) = old else {
-            if let (Some(chat), VectorScope::Session(id)) = (chat_of(&self.scope, &folder.collection())?, &self.scope) {
+            if let (Some(chat), VectorScope::Session(id)) =
+                (chat_of(&self.scope, &folder.collection())?, &self.scope)
+            {
                 files::require(tx, &chat, id)?;
             }
             // Never the key of a store that was deleted, or of one in another namespace.
@@ -49,7 +53,10 @@ impl Document for VectorStore {
         if (&self.scope, &self.backend, self.dimensions) == (&old.scope, &old.backend, old.dimensions) {
             return Ok(());
         }
-        Err(Error::Invalid(format!("the scope, backend and dimensions of vector store {:?} cannot be changed", self.id)))
+        Err(Error::Invalid(format!(
+            "the scope, backend and dimensions of vector store {:?} cannot be changed",
+            self.id
+        )))
     }
 
     fn index(&self, header: &mut Header) {
@@ -61,7 +68,10 @@ impl<'f, S: Writes<'f>> VectorStores<'_, S> {
     /// Makes a store with a template's settings, or returns the one that was made from it for this scope before.
     pub fn register(&self, template: impl Into<VectorTemplateId>, scope: VectorScope) -> S::Out<VectorStore> {
         let template: VectorTemplateId = template.into();
-        let (id, origin) = (self.id_for(&template, &scope), Documents::<VectorTemplate, S>::new(self.scope).folder(template.as_str()));
+        let (id, origin) = (
+            self.id_for(&template, &scope),
+            Documents::<VectorTemplate, S>::new(self.scope).folder(template.as_str()),
+        );
         let store = VectorStore { id: id.clone(), template, scope, ..VectorStore::default() };
         let guards = origin.clone().and_then(|origin| Ok(Locks::of(origin).and(self.guards(Some(&store))?)));
         self.write_to(id.as_str(), guards, move |tx, folder| {
@@ -69,14 +79,23 @@ impl<'f, S: Writes<'f>> VectorStores<'_, S> {
                 return Ok(first);
             }
             let VectorTemplate { backend, embedding_config, dimensions, metadata, .. } =
-                documents::read(tx, &origin?)?.ok_or_else(|| Error::not_found(VectorTemplate::KIND, &store.template))?;
-            documents::write(tx, folder, None, VectorStore { backend, embedding_config, dimensions, metadata, ..store })
+                documents::read(tx, &origin?)?
+                    .ok_or_else(|| Error::not_found(VectorTemplate::KIND, &store.template))?;
+            documents::write(
+                tx,
+                folder,
+                None,
+                VectorStore { backend, embedding_config, dimensions, metadata, ..store },
+            )
         })
     }
 
     /// The id that [`register`](Self::register) gives, for later writes in the same batch.
     pub fn id_for(&self, template: impl Into<VectorTemplateId>, scope: &VectorScope) -> VectorStoreId {
-        let hash = blake3::Hasher::new().update(&group(scope).0).update(template.into().as_str().as_bytes()).finalize();
+        let hash = blake3::Hasher::new()
+            .update(&group(scope).0)
+            .update(template.into().as_str().as_bytes())
+            .finalize();
         format!("vectors-{}", &hash.to_hex()[..24]).into()
     }
 }
@@ -93,7 +112,8 @@ pub fn of_sessions(view: &dyn View, chats: &[Folder]) -> Result<Vec<Folder>> {
     let mut found = Vec::new();
     for (index, chat) in chats.iter().enumerate() {
         let stores = beside(&chat.collection(), VectorStore::COLLECTION);
-        let scan = Scan { cached: index > 0, ..Scan::new(stores.clone(), vec![Group::new("session", chat.name())]) };
+        let scan =
+            Scan { cached: index > 0, ..Scan::new(stores.clone(), vec![Group::new("session", chat.name())]) };
         found.extend(view.scan(&scan)?.iter().map(|row| stores.folder(&row.name)));
     }
     Ok(found)
@@ -126,7 +146,9 @@ fn chat_of(scope: &VectorScope, stores: &Collection) -> Result<Option<Folder>> {
     match scope {
         VectorScope::Global => Ok(None),
         VectorScope::Agent(agent) => name_for(agent).map(|_| None),
-        VectorScope::Session(id) => Ok(Some(beside(stores, files::COLLECTION).folder(&name_for(id.as_str())?))),
+        VectorScope::Session(id) => {
+            Ok(Some(beside(stores, files::COLLECTION).folder(&name_for(id.as_str())?)))
+        }
     }
 }
 

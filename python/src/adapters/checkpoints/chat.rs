@@ -58,7 +58,8 @@ pub fn update(tx: &Transaction, thread: &Thread, channel: &str) -> Result<Option
     change.retracted.extend(shown.iter().map(|(seq, _)| seq));
     ranges(&change.retracted).try_for_each(|seqs| tx.messages(id).retract(seqs))?;
     let (hashes, new): (Vec<_>, Vec<_>) = new.into_iter().unzip();
-    change.appended = tx.messages(id).append_all(new)?.iter().map(|new| new.message.seq).zip(hashes).collect();
+    change.appended =
+        tx.messages(id).append_all(new)?.iter().map(|new| new.message.seq).zip(hashes).collect();
     Ok((change.anew || !change.retracted.is_empty() || !change.appended.is_empty()).then_some(change))
 }
 
@@ -75,7 +76,9 @@ fn ranges(seqs: &[u64]) -> impl Iterator<Item = std::ops::RangeInclusive<u64>> {
 /// The packed messages of the newest checkpoint, in whichever kind of channel.
 fn messages<'a>(thread: &'a Thread, channel: &str) -> Result<Vec<Cow<'a, [u8]>>> {
     let Some(newest @ (space, checkpoint)) = thread.checkpoint("", None) else { return Ok(Vec::new()) };
-    if let Some(items) = checkpoint.places.get(channel).and_then(|&seq| thread.values.items(seq, channel, Shape::List)) {
+    if let Some(items) =
+        checkpoint.places.get(channel).and_then(|&seq| thread.values.items(seq, channel, Shape::List))
+    {
         return Ok(items);
     }
     let whole = |value: &'a Value| -> Result<Vec<_>> {
@@ -85,7 +88,9 @@ fn messages<'a>(thread: &'a Thread, channel: &str) -> Result<Vec<Cow<'a, [u8]>>>
         }
         Ok(match thread.values.packed(value) {
             Some(Cow::Borrowed(packed)) => several(packed).into_iter().map(Cow::from).collect(),
-            Some(Cow::Owned(packed)) => several(&packed).into_iter().map(|item| item.to_vec().into()).collect(),
+            Some(Cow::Owned(packed)) => {
+                several(&packed).into_iter().map(|item| item.to_vec().into()).collect()
+            }
             None => Vec::new(),
         })
     };
@@ -114,7 +119,9 @@ fn messages<'a>(thread: &'a Thread, channel: &str) -> Result<Vec<Cow<'a, [u8]>>>
 fn several(packed: &[u8]) -> Vec<&[u8]> {
     match msgpack::read(packed) {
         Some(ValueRef::Ext(SNAPSHOT, snapshot)) => several(snapshot),
-        _ => msgpack::list(packed).filter(|_| role_and_text(packed).is_none()).unwrap_or_else(|| vec![packed]),
+        _ => {
+            msgpack::list(packed).filter(|_| role_and_text(packed).is_none()).unwrap_or_else(|| vec![packed])
+        }
     }
 }
 

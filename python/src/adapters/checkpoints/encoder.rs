@@ -47,8 +47,10 @@ impl<'a> Encoder<'a> {
             MSGPACK => self.unpack(name, bytes, 0).filter(|json| *json != JsonValue::Null),
             _ => None,
         };
-        text_of(&json.unwrap_or_else(|| tagged(tags::SERIALIZED, list([JsonValue::Str(format.into()), base64(bytes)]))))
-            .map(Value::from)
+        text_of(&json.unwrap_or_else(|| {
+            tagged(tags::SERIALIZED, list([JsonValue::Str(format.into()), base64(bytes)]))
+        }))
+        .map(Value::from)
     }
 
     pub fn unpack<'p>(&self, name: &'p str, packed: &'p [u8], depth: usize) -> Option<JsonValue<'p>> {
@@ -63,7 +65,8 @@ impl<'a> Encoder<'a> {
                 return self.object(None, packed, depth);
             }
             let depth = depth + if shape == Shape::List { 1 } else { 2 };
-            let items = list(items.iter().map(|item| self.item(shape, item, depth)).collect::<Option<Vec<_>>>()?);
+            let items =
+                list(items.iter().map(|item| self.item(shape, item, depth)).collect::<Option<Vec<_>>>()?);
             return Some(if shape == Shape::List { items } else { tagged(tags::DICT, items) });
         }
         Some(match msgpack::read(packed)? {
@@ -82,17 +85,30 @@ impl<'a> Encoder<'a> {
         })
     }
 
-    fn extension<'p>(&self, code: i8, name: &'p str, payload: &'p [u8], depth: usize) -> Option<JsonValue<'p>> {
+    fn extension<'p>(
+        &self,
+        code: i8,
+        name: &'p str,
+        payload: &'p [u8],
+        depth: usize,
+    ) -> Option<JsonValue<'p>> {
         // Bytes of another kind may happen to parse, and would not come back the same.
         let mut again = Vec::new();
         msgpack::read(payload).inspect(|value| msgpack::write(value, &mut again));
         if again != payload || payload.is_empty() {
             return Some(tagged(tags::EXT_BYTES, list([JsonValue::Int(code.into()), base64(payload)])));
         }
-        let has_plain = |fields| msgpack::split(fields).is_some_and(|(shape, items)| shape == Shape::Dict && is_plain(&items));
-        match msgpack::model(payload).filter(|(module, _, fields)| code == MODEL && !module.contains(':') && has_plain(fields)) {
+        let has_plain = |fields| {
+            msgpack::split(fields).is_some_and(|(shape, items)| shape == Shape::Dict && is_plain(&items))
+        };
+        match msgpack::model(payload)
+            .filter(|(module, _, fields)| code == MODEL && !module.contains(':') && has_plain(fields))
+        {
             Some((module, class, fields)) => self.object(Some(format!("{module}:{class}")), fields, depth),
-            None => Some(tagged(tags::EXT, list([JsonValue::Int(code.into()), self.unpack(name, payload, depth + 2)?]))),
+            None => Some(tagged(
+                tags::EXT,
+                list([JsonValue::Int(code.into()), self.unpack(name, payload, depth + 2)?]),
+            )),
         }
     }
 
@@ -122,7 +138,14 @@ impl<'a> Encoder<'a> {
         })
     }
 
-    fn edit<'p>(&self, (seq, name): (u64, &'p str), shape: Shape, items: &[&'p [u8]], runs: Vec<Run>, depth: usize) -> Option<JsonValue<'p>> {
+    fn edit<'p>(
+        &self,
+        (seq, name): (u64, &'p str),
+        shape: Shape,
+        items: &[&'p [u8]],
+        runs: Vec<Run>,
+        depth: usize,
+    ) -> Option<JsonValue<'p>> {
         let (mut parts, mut done) = (Vec::new(), 0);
         for Run { at, of_base } in runs.into_iter().chain([Run { at: items.len(), of_base: 0..0 }]) {
             for item in &items[done..at] {
@@ -145,13 +168,16 @@ struct Run {
 }
 
 fn runs(base: &[Cow<[u8]>], items: &[&[u8]]) -> Vec<Run> {
-    let common = |start: usize, at: usize| base[start..].iter().zip(&items[at..]).take_while(|(a, b)| a == *b).count();
+    let common =
+        |start: usize, at: usize| base[start..].iter().zip(&items[at..]).take_while(|(a, b)| a == *b).count();
     let (mut runs, mut at, mut expected, mut index) = (Vec::new(), 0, 0, None);
     // Once the base is used up, the rest is new. So an append hashes nothing.
     while at < items.len() && expected < base.len() {
         let (mut start, mut length) = (expected, common(expected, at));
         if length == 0 {
-            let index: &HashMap<_, _> = index.get_or_insert_with(|| base.iter().zip(0..base.len()).rev().map(|(item, place)| (&**item, place)).collect());
+            let index: &HashMap<_, _> = index.get_or_insert_with(|| {
+                base.iter().zip(0..base.len()).rev().map(|(item, place)| (&**item, place)).collect()
+            });
             (start, length) = index.get(items[at]).map_or((start, 0), |&start| (start, common(start, at)));
         }
         if items[at..at + length].iter().map(|item| item.len()).sum::<usize>() >= LEAST_RUN_BYTES {
@@ -171,7 +197,9 @@ fn is_plain(dict: &[&[u8]]) -> bool {
 /// Loading a pickle runs code, and anyone may edit a store's files.
 pub fn refuse_pickle(format: &str) -> Result<()> {
     if format.starts_with("pickle") {
-        return Err(invalid("Sheaf neither stores nor loads pickles; keep this value as a dict, a dataclass or a model"));
+        return Err(invalid(
+            "Sheaf neither stores nor loads pickles; keep this value as a dict, a dataclass or a model",
+        ));
     }
     Ok(())
 }

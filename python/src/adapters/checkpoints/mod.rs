@@ -55,7 +55,12 @@ type Keyed = Vec<(String, Serialized)>;
 
 impl Checkpoints {
     /// A thread is locked before any of the store's folders.
-    fn with<T: Send>(&self, py: Python, id: &str, work: impl FnOnce(&Store, &mut Thread) -> Result<T> + Send) -> PyResult<T> {
+    fn with<T: Send>(
+        &self,
+        py: Python,
+        id: &str,
+        work: impl FnOnce(&Store, &mut Thread) -> Result<T> + Send,
+    ) -> PyResult<T> {
         let slot = lock(&self.cache).slot(id);
         let slot = slot.map_err(|error| raised(py, error))?;
         self.store.get().with(py, |store| {
@@ -66,7 +71,12 @@ impl Checkpoints {
         })
     }
 
-    fn read<T: Send>(&self, py: Python, id: &str, work: impl FnOnce(&Thread) -> Result<T> + Send) -> PyResult<T> {
+    fn read<T: Send>(
+        &self,
+        py: Python,
+        id: &str,
+        work: impl FnOnce(&Thread) -> Result<T> + Send,
+    ) -> PyResult<T> {
         self.with(py, id, |store, thread| {
             thread.catch_up(&store.messages(&thread.ids.log))?;
             work(thread)
@@ -82,7 +92,8 @@ impl Checkpoints {
     ) -> PyResult<T> {
         self.with(py, id, |store, thread| {
             let Ids { chat, log } = thread.ids.clone();
-            let locked = also_locked.iter().map(|&other| other as &dyn Lockable).chain([&chat as _, &log as _]);
+            let locked =
+                also_locked.iter().map(|&other| other as &dyn Lockable).chain([&chat as _, &log as _]);
             store.transaction(&locked.collect::<Vec<_>>(), |tx| {
                 thread.catch_up(&tx.messages(&log))?;
                 work(tx, thread)
@@ -90,9 +101,16 @@ impl Checkpoints {
         })
     }
 
-    fn retain(&self, py: Python, id: &str, survives: impl Fn(&thread::Space, &record::Checkpoint) -> bool + Sync) -> PyResult<()> {
+    fn retain(
+        &self,
+        py: Python,
+        id: &str,
+        survives: impl Fn(&thread::Space, &record::Checkpoint) -> bool + Sync,
+    ) -> PyResult<()> {
         let tree = SessionTree(Ids::of(id).map_err(|error| raised(py, error))?.log);
-        self.write(py, id, &[&tree], |tx, thread| rewriting::retain(tx, thread, &survives as Survives, &self.chat_channel))
+        self.write(py, id, &[&tree], |tx, thread| {
+            rewriting::retain(tx, thread, &survives as Survives, &self.chat_channel)
+        })
     }
 }
 
@@ -116,10 +134,13 @@ impl Checkpoints {
             let Some((space, checkpoint)) = thread.checkpoint(ns, id) else { return Ok(None) };
             let mut values = Vec::new();
             for channel in checkpoint.places.keys() {
-                let value = thread.value(checkpoint, channel)?.map(|value| thread.serialized(value)).transpose()?;
+                let value =
+                    thread.value(checkpoint, channel)?.map(|value| thread.serialized(value)).transpose()?;
                 values.extend(value.map(|value| (channel.clone(), value)));
             }
-            let write = |(task, channel, value): (&String, &String, _)| Ok((task.clone(), channel.clone(), thread.serialized(value)?));
+            let write = |(task, channel, value): (&String, &String, _)| {
+                Ok((task.clone(), channel.clone(), thread.serialized(value)?))
+            };
             Ok(Some(Loaded {
                 id: checkpoint.id.clone(),
                 parent: checkpoint.parent.clone(),
@@ -152,27 +173,45 @@ impl Checkpoints {
             let spaces = thread.spaces.iter().filter(|(name, _)| ns.is_none_or(|ns| ns == *name));
             spaces
                 .flat_map(|(ns, space)| space.checkpoints.values().map(move |checkpoint| (ns, checkpoint)))
-                .filter(|(_, one)| id.is_none_or(|id| id == one.id) && before.is_none_or(|before| *one.id < *before))
+                .filter(|(_, one)| {
+                    id.is_none_or(|id| id == one.id) && before.is_none_or(|before| *one.id < *before)
+                })
                 .map(|(ns, one)| Ok((one.id.clone(), ns.clone(), thread.serialized(&one.metadata)?)))
                 .collect()
         })
     }
 
     /// A channel's seed, in a list, and its writes by task.
-    fn history(&self, py: Python, thread: &str, ns: &str, id: Option<&str>, channel: &str) -> PyResult<(Vec<Serialized>, Keyed)> {
+    fn history(
+        &self,
+        py: Python,
+        thread: &str,
+        ns: &str,
+        id: Option<&str>,
+        channel: &str,
+    ) -> PyResult<(Vec<Serialized>, Keyed)> {
         self.read(py, thread, |thread| {
             let Some(checkpoint) = thread.checkpoint(ns, id) else { return Ok(Default::default()) };
-            let History { seed, writes } = thread.history(checkpoint, channel, |_| false)?.try_map(|value| thread.serialized(value))?;
+            let History { seed, writes } =
+                thread.history(checkpoint, channel, |_| false)?.try_map(|value| thread.serialized(value))?;
             Ok((seed, writes))
         })
     }
 
     /// The entries by message id, and whether there are later ones.
-    fn transcript(&self, py: Python, thread: &str, ns: &str, id: &str, head: usize) -> PyResult<(Keyed, bool)> {
+    fn transcript(
+        &self,
+        py: Python,
+        thread: &str,
+        ns: &str,
+        id: &str,
+        head: usize,
+    ) -> PyResult<(Keyed, bool)> {
         self.read(py, thread, |thread| {
             let empty = thread::Space::default();
             let (entries, has_later) = thread.spaces.get(ns).unwrap_or(&empty).transcripts.read(id, head)?;
-            let entries = entries.into_iter().map(|(message, value)| Ok((message.clone(), thread.serialized(value)?)));
+            let entries =
+                entries.into_iter().map(|(message, value)| Ok((message.clone(), thread.serialized(value)?)));
             Ok((entries.collect::<Result<_>>()?, has_later))
         })
     }
@@ -193,11 +232,15 @@ impl Checkpoints {
     }
 
     fn delete_runs(&self, py: Python, thread: &str, runs: HashSet<String>) -> PyResult<()> {
-        self.retain(py, thread, |_, checkpoint| checkpoint.run_id.as_ref().is_none_or(|run| !runs.contains(run)))
+        self.retain(py, thread, |_, checkpoint| {
+            checkpoint.run_id.as_ref().is_none_or(|run| !runs.contains(run))
+        })
     }
 
     fn keep_latest(&self, py: Python, thread: &str) -> PyResult<()> {
-        self.retain(py, thread, |space, checkpoint| space.checkpoint(None).is_some_and(|newest| newest.id == checkpoint.id))
+        self.retain(py, thread, |space, checkpoint| {
+            space.checkpoint(None).is_some_and(|newest| newest.id == checkpoint.id)
+        })
     }
 
     fn copy_thread(&self, py: Python, source: &str, target: &str) -> PyResult<()> {

@@ -19,7 +19,11 @@ const INTERNAL: [&str; 3] = ["__", "branch:", "join:"];
 
 /// Erases the checkpoints that do not survive, with their writes and with the messages that the chat no longer shows.
 pub fn retain(tx: &Transaction, old: &mut Thread, survives: Survives, chat_channel: &str) -> Result<()> {
-    if old.spaces.values().all(|space| space.checkpoints.values().all(|checkpoint| survives(space, checkpoint))) {
+    if old
+        .spaces
+        .values()
+        .all(|space| space.checkpoints.values().all(|checkpoint| survives(space, checkpoint)))
+    {
         return Ok(());
     }
     tx.sessions().delete(&old.ids.log)?;
@@ -44,7 +48,12 @@ pub fn copy(tx: &Transaction, source: &Thread, target: Ids, chat_channel: &str) 
         return Err(Error::AlreadyExists { kind: "thread", id: target.chat.to_string() });
     }
     let Session { title, user, agent, .. } = tx.sessions().get(&source.ids.chat)?.unwrap_or_default();
-    tx.sessions().get_or_create(Session { title, user, agent, ..NewSession::new().id(&target.chat).into() })?;
+    tx.sessions().get_or_create(Session {
+        title,
+        user,
+        agent,
+        ..NewSession::new().id(&target.chat).into()
+    })?;
     let mut new = Copy::run(tx, source, target, &|_, _| true)?;
     append(tx, &mut new, Record::default(), Some(chat_channel))
 }
@@ -63,7 +72,10 @@ struct Copy<'a> {
 impl<'a> Copy<'a> {
     fn run(tx: &'a Transaction<'a>, old: &'a Thread, ids: Ids, survives: Survives<'a>) -> Result<Thread> {
         let mut copy = Self { tx, old, new: Thread::new(ids), survives, moved: HashMap::new() };
-        let all = old.spaces.iter().flat_map(|(ns, space)| space.checkpoints.values().map(move |one| (ns, space, one)));
+        let all = old
+            .spaces
+            .iter()
+            .flat_map(|(ns, space)| space.checkpoints.values().map(move |one| (ns, space, one)));
         let mut kept: Vec<_> = all.filter(|(_, space, checkpoint)| survives(space, checkpoint)).collect();
         // Ids ascend with time, so a value comes after those that it is an edit of.
         kept.sort_by_key(|(.., checkpoint)| &checkpoint.id);
@@ -73,7 +85,8 @@ impl<'a> Copy<'a> {
         }
         for (ns, space) in &old.spaces {
             // Their checkpoint is on its way.
-            let mut early: Vec<_> = space.writes.keys().filter(|id| !space.checkpoints.contains_key(*id)).collect();
+            let mut early: Vec<_> =
+                space.writes.keys().filter(|id| !space.checkpoints.contains_key(*id)).collect();
             early.sort();
             early.into_iter().try_for_each(|id| copy.writes(ns, space, id))?;
             copy.transcripts(ns, space)?;
@@ -83,7 +96,8 @@ impl<'a> Copy<'a> {
 
     fn checkpoint(&mut self, ns: &str, space: &'a Space, old: &'a Checkpoint) -> Result<()> {
         let survives = |checkpoint: &Checkpoint| (self.survives)(space, checkpoint);
-        let ancestor = space.ancestors(old).find(|ancestor| survives(ancestor)).map(|ancestor| ancestor.id.clone());
+        let ancestor =
+            space.ancestors(old).find(|ancestor| survives(ancestor)).map(|ancestor| ancestor.id.clone());
         let encoder = self.new.encoder(ns, ancestor.as_deref());
         let (mut values, mut places, mut channels) = (IndexMap::new(), Places::new(), IndexMap::new());
         for (channel, seq) in &old.places {
@@ -117,7 +131,8 @@ impl<'a> Copy<'a> {
             let values = of_task.iter().map(|((.., index), (channel, value))| {
                 Ok((*index, channel.clone(), self.value(&encoder, channel, value)?))
             });
-            let writes = Writes { checkpoint: checkpoint.into(), task, path, values: values.collect::<Result<_>>()? };
+            let writes =
+                Writes { checkpoint: checkpoint.into(), task, path, values: values.collect::<Result<_>>()? };
             self.append(Record { ns: ns.into(), writes: Some(writes), ..Record::default() })?;
         }
         Ok(())
@@ -126,7 +141,8 @@ impl<'a> Copy<'a> {
     fn transcripts(&mut self, ns: &str, space: &Space) -> Result<()> {
         let copied = self.new.spaces.get(ns).into_iter().flat_map(|space| space.checkpoints.values());
         let values = copied.flat_map(|checkpoint| {
-            let own = checkpoint.places.iter().filter_map(|(channel, seq)| self.new.values.get(*seq, channel));
+            let own =
+                checkpoint.places.iter().filter_map(|(channel, seq)| self.new.values.get(*seq, channel));
             own.chain(checkpoint.gap.iter().flat_map(|gap| gap.channels.values()).flat_map(|lost| &lost.seed))
         });
         for part in space.transcripts.reached_by(values.filter_map(Value::pointer)) {
@@ -140,7 +156,10 @@ impl<'a> Copy<'a> {
         if !value.json.as_str().contains(EDIT) {
             return Ok(value.json.clone().into());
         }
-        match JsonValue::parse(value.json.as_str().as_bytes(), false).ok().and_then(|json| self.renumbered(&json)) {
+        match JsonValue::parse(value.json.as_str().as_bytes(), false)
+            .ok()
+            .and_then(|json| self.renumbered(&json))
+        {
             Some(json) => text_of(&json).map(Value::from),
             None => encoder.encode(channel, &self.old.serialized(value)?),
         }
@@ -155,8 +174,12 @@ impl<'a> Copy<'a> {
             _ => Some((key.clone(), self.renumbered(value)?)),
         };
         Some(match json {
-            JsonValue::Array(items) => list(items.iter().map(|item| self.renumbered(item)).collect::<Option<Vec<_>>>()?),
-            JsonValue::Object(fields) => JsonValue::Object(fields.iter().map(field).collect::<Option<Vec<_>>>()?.into()),
+            JsonValue::Array(items) => {
+                list(items.iter().map(|item| self.renumbered(item)).collect::<Option<Vec<_>>>()?)
+            }
+            JsonValue::Object(fields) => {
+                JsonValue::Object(fields.iter().map(field).collect::<Option<Vec<_>>>()?.into())
+            }
             scalar => scalar.clone(),
         })
     }

@@ -23,7 +23,9 @@ pub struct Ids {
 impl Ids {
     pub fn of(thread: &str) -> Result<Self> {
         if thread.ends_with(LOG_SUFFIX) {
-            return Err(invalid(format!("a thread's id cannot end in {LOG_SUFFIX:?}, which names a thread's log")));
+            return Err(invalid(format!(
+                "a thread's id cannot end in {LOG_SUFFIX:?}, which names a thread's log"
+            )));
         }
         Ok(Self { chat: thread.into(), log: format!("{thread}{LOG_SUFFIX}").into() })
     }
@@ -64,8 +66,15 @@ impl Space {
     }
 
     /// The task, the channel and the value of each write after a checkpoint.
-    pub fn writes(&self, checkpoint: &str) -> impl DoubleEndedIterator<Item = (&String, &String, &Value)> + use<'_> {
-        self.writes.get(checkpoint).into_iter().flatten().map(|((_, task, _), (channel, value))| (task, channel, value))
+    pub fn writes(
+        &self,
+        checkpoint: &str,
+    ) -> impl DoubleEndedIterator<Item = (&String, &String, &Value)> + use<'_> {
+        self.writes
+            .get(checkpoint)
+            .into_iter()
+            .flatten()
+            .map(|((_, task, _), (channel, value))| (task, channel, value))
     }
 
     /// Nearest first. The bound is for a checkpoint that is its own ancestor.
@@ -101,7 +110,10 @@ impl Thread {
         }
         for message in records {
             let message = message?;
-            let record = message.body.parse().map_err(|error| self.damage(format!("record {}: {error}", message.seq)))?;
+            let record = message
+                .body
+                .parse()
+                .map_err(|error| self.damage(format!("record {}: {error}", message.seq)))?;
             self.apply(message.seq, record);
             self.log_bytes += message.body.as_str().len();
             self.tip = Some((message.seq, message.id));
@@ -141,12 +153,15 @@ impl Thread {
 
     /// For values that follow the checkpoint `after`.
     pub fn encoder(&self, ns: &str, after: Option<&str>) -> Encoder<'_> {
-        let near = after.and_then(|id| self.checkpoint(ns, Some(id))).map(|(_, checkpoint)| &checkpoint.places);
+        let near =
+            after.and_then(|id| self.checkpoint(ns, Some(id))).map(|(_, checkpoint)| &checkpoint.places);
         Encoder::new(&self.values, near.into_iter().chain(&self.newest).collect())
     }
 
     pub fn value(&self, checkpoint: &Checkpoint, channel: &str) -> Result<Option<&Value>> {
-        let find = |&seq| self.values.get(seq, channel).ok_or_else(|| self.damage(format!("record {seq} is missing")));
+        let find = |&seq| {
+            self.values.get(seq, channel).ok_or_else(|| self.damage(format!("record {seq} is missing")))
+        };
         checkpoint.places.get(channel).map(find).transpose()
     }
 

@@ -110,10 +110,15 @@ impl Base {
             let fields: Object = self.value.json.parse().ok()?;
             if fields.contains_key(EDIT) {
                 let Edit { base, list, dict } = self.value.json.parse().ok()?;
-                return Some((if list.is_some() { Shape::List } else { Shape::Dict }, Some(base), list.or(dict)?));
+                return Some((
+                    if list.is_some() { Shape::List } else { Shape::Dict },
+                    Some(base),
+                    list.or(dict)?,
+                ));
             }
             let item = |(key, value): (&String, _)| {
-                (!TAGS.contains(&&**key)).then(|| Json::new(&(key, value)).ok().map(|item| Part::Add(item.into())))?
+                (!TAGS.contains(&&**key))
+                    .then(|| Json::new(&(key, value)).ok().map(|item| Part::Add(item.into())))?
             };
             Some((Shape::Dict, None, fields.iter().map(item).collect::<Option<_>>()?))
         };
@@ -169,11 +174,21 @@ impl Values {
         self.pack(&JsonValue::parse(json.as_bytes(), false).ok()?, depth, &mut packed)?;
         // To keep what edits expand to would take memory that grows with the square of the thread.
         let is_expanded = packed.len() > 2 * json.len();
-        Some(if is_expanded { packed.into() } else { Cow::Borrowed(value.packed.get_or_init(|| packed.into())) })
+        Some(if is_expanded {
+            packed.into()
+        } else {
+            Cow::Borrowed(value.packed.get_or_init(|| packed.into()))
+        })
     }
 
     /// Follows edits back to where each item was added. A loop, since the chain is as long as the thread.
-    fn run<'a>(&'a self, seq: u64, channel: &str, range: Range<usize>, depth: usize) -> Option<Vec<Cow<'a, [u8]>>> {
+    fn run<'a>(
+        &'a self,
+        seq: u64,
+        channel: &str,
+        range: Range<usize>,
+        depth: usize,
+    ) -> Option<Vec<Cow<'a, [u8]>>> {
         enum Step<'a> {
             Run(u64, &'a Base, Range<usize>),
             Item(Shape, &'a Value),
@@ -190,7 +205,8 @@ impl Values {
             };
             let ((shape, earlier, parts), first_new, mut at) = (base.parts()?, steps.len(), 0usize);
             for part in parts {
-                let (from, to) = (wanted.start.saturating_sub(at), wanted.end.saturating_sub(at).min(part.len()));
+                let (from, to) =
+                    (wanted.start.saturating_sub(at), wanted.end.saturating_sub(at).min(part.len()));
                 at = at.checked_add(part.len())?;
                 match part {
                     _ if from >= to => {}
@@ -226,7 +242,8 @@ impl Values {
     }
 
     fn pack_object(&self, fields: &[(Cow<str>, JsonValue)], depth: usize, out: &mut Vec<u8>) -> Option<()> {
-        let Some(((tag, tagged), rest)) = fields.split_first().filter(|((key, _), _)| TAGS.contains(&&**key)) else {
+        let Some(((tag, tagged), rest)) = fields.split_first().filter(|((key, _), _)| TAGS.contains(&&**key))
+        else {
             msgpack::write_length(Shape::Dict, fields.len(), out);
             return fields.iter().try_for_each(|(key, value)| {
                 msgpack::write(&(&**key).into(), out);
@@ -266,7 +283,14 @@ impl Values {
         Some(())
     }
 
-    fn pack_edit(&self, base: (u64, &str), shape: Shape, parts: &[JsonValue], depth: usize, out: &mut Vec<u8>) -> Option<()> {
+    fn pack_edit(
+        &self,
+        base: (u64, &str),
+        shape: Shape,
+        parts: &[JsonValue],
+        depth: usize,
+        out: &mut Vec<u8>,
+    ) -> Option<()> {
         let mut items = Vec::new();
         for part in parts {
             let JsonValue::Object(part) = part else { return None };

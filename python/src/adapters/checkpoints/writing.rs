@@ -38,23 +38,32 @@ pub struct NewCheckpoint {
 }
 
 /// Returns the channels whose values are needed after all; then nothing is written.
-pub fn put(tx: &Transaction, thread: &mut Thread, new: NewCheckpoint, chat_channel: &str) -> Result<Vec<String>> {
+pub fn put(
+    tx: &Transaction,
+    thread: &mut Thread,
+    new: NewCheckpoint,
+    chat_channel: &str,
+) -> Result<Vec<String>> {
     let versions: Object = parse("channel_versions", &new.versions)?;
-    let parent = new.parent.as_deref().and_then(|id| thread.checkpoint(&new.ns, Some(id))).map(|(_, parent)| parent);
+    let parent =
+        new.parent.as_deref().and_then(|id| thread.checkpoint(&new.ns, Some(id))).map(|(_, parent)| parent);
     let is_unchanged = |channel: &String| {
         let before = parent.and_then(|parent| parent.versions.get(channel));
         !new.new_versions.contains(channel) && before.is_some() && before == versions.get(channel)
     };
-    let inherited = parent.into_iter().flat_map(|parent| &parent.places).filter(|(channel, _)| is_unchanged(channel));
+    let inherited =
+        parent.into_iter().flat_map(|parent| &parent.places).filter(|(channel, _)| is_unchanged(channel));
     let mut places: Places = inherited.map(|(channel, seq)| (channel.clone(), *seq)).collect();
-    let lacking = new.values.iter().filter(|(channel, value)| value.is_none() && !places.contains_key(channel));
+    let lacking =
+        new.values.iter().filter(|(channel, value)| value.is_none() && !places.contains_key(channel));
     let lacking: Vec<_> = lacking.map(|(channel, _)| channel.clone()).collect();
     if !lacking.is_empty() {
         return Ok(lacking);
     }
 
     let (encoder, mut values) = (thread.encoder(&new.ns, new.parent.as_deref()), IndexMap::new());
-    for (channel, value) in new.values.iter().filter_map(|(channel, value)| Some((channel, value.as_ref()?))) {
+    for (channel, value) in new.values.iter().filter_map(|(channel, value)| Some((channel, value.as_ref()?)))
+    {
         values.insert(channel.clone(), encoder.encode(channel, value)?);
     }
     for (channel, write) in &new.transcripts {
@@ -78,7 +87,11 @@ pub fn put(tx: &Transaction, thread: &mut Thread, new: NewCheckpoint, chat_chann
     append(tx, thread, record, changes_chat.then_some(chat_channel)).map(|()| Vec::new())
 }
 
-fn transcript_parts(thread: &Thread, new: &NewCheckpoint, parent: Option<&Checkpoint>) -> Result<Vec<TranscriptPart>> {
+fn transcript_parts(
+    thread: &Thread,
+    new: &NewCheckpoint,
+    parent: Option<&Checkpoint>,
+) -> Result<Vec<TranscriptPart>> {
     let empty = Space::default();
     let space = thread.spaces.get(&new.ns).unwrap_or(&empty);
     let pointer = |checkpoint: Option<&Checkpoint>, channel| -> Result<_> {
@@ -94,9 +107,17 @@ fn transcript_parts(thread: &Thread, new: &NewCheckpoint, parent: Option<&Checkp
             space.transcripts.check_replay(write, pointer(stored, channel)?)?;
         } else if written.insert(&write.transcript_id) {
             let is_new_version = new.new_versions.contains(channel);
-            parts.extend(space.transcripts.admit(write, is_new_version, &heads, &Encoder::whole(&thread.values))?);
+            parts.extend(space.transcripts.admit(
+                write,
+                is_new_version,
+                &heads,
+                &Encoder::whole(&thread.values),
+            )?);
         } else {
-            return Err(invalid(format!("transcript {} is written twice in one checkpoint", write.transcript_id)));
+            return Err(invalid(format!(
+                "transcript {} is written twice in one checkpoint",
+                write.transcript_id
+            )));
         }
     }
     Ok(parts)
@@ -117,18 +138,30 @@ pub fn put_writes(tx: &Transaction, thread: &mut Thread, new: NewWrites) -> Resu
     let NewWrites { ns, checkpoint, task, path, values } = new;
     let stored = thread.spaces.get(&ns).and_then(|space| space.writes.get(&checkpoint));
     let stored = stored.into_iter().flat_map(|writes| writes.keys()).filter(|(_, by, _)| *by == task);
-    let (stored, encoder): (HashSet<_>, _) = (stored.map(|(.., index)| *index).collect(), thread.encoder(&ns, Some(&checkpoint)));
+    let (stored, encoder): (HashSet<_>, _) =
+        (stored.map(|(.., index)| *index).collect(), thread.encoder(&ns, Some(&checkpoint)));
     let values = values.into_iter().filter(|(index, ..)| *index < 0 || !stored.contains(index));
-    let values = values.map(|(index, channel, value)| encoder.encode(&channel, &value).map(|value| (index, channel, value)));
+    let values = values
+        .map(|(index, channel, value)| encoder.encode(&channel, &value).map(|value| (index, channel, value)));
     let values = values.collect::<Result<Vec<_>>>()?;
     if values.is_empty() {
         return Ok(());
     }
-    append(tx, thread, Record { ns, writes: Some(Writes { checkpoint, task, path, values }), ..Record::default() }, None)
+    append(
+        tx,
+        thread,
+        Record { ns, writes: Some(Writes { checkpoint, task, path, values }), ..Record::default() },
+        None,
+    )
 }
 
 /// Logs a record and applies it, and with a channel brings the chat in step.
-pub fn append(tx: &Transaction, thread: &mut Thread, mut record: Record, chat_channel: Option<&str>) -> Result<()> {
+pub fn append(
+    tx: &Transaction,
+    thread: &mut Thread,
+    mut record: Record,
+    chat_channel: Option<&str>,
+) -> Result<()> {
     let Ids { chat, log } = thread.ids.clone();
     if thread.tip.is_none() {
         tx.sessions().get_or_create(NewSession::new().id(&chat))?;
@@ -138,7 +171,8 @@ pub fn append(tx: &Transaction, thread: &mut Thread, mut record: Record, chat_ch
     // No log has this tip. If anything fails from here on, the thread is read again.
     thread.tip = Some((seq, MessageId::default()));
     thread.apply(seq, record.clone());
-    if let Some(change) = chat_channel.map(|channel| chat::update(tx, thread, channel)).transpose()?.flatten() {
+    if let Some(change) = chat_channel.map(|channel| chat::update(tx, thread, channel)).transpose()?.flatten()
+    {
         thread.chat.apply(change.clone());
         record.chat = Some(change);
     }
