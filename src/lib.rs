@@ -70,7 +70,7 @@ pub use repo::chats::stream::{Follower, MessageStream};
 pub use repo::chats::subscription::{ChangeKind, ChangeStream, SessionChange, Subscription};
 pub use repo::chats::summaries::Summaries;
 pub use repo::chats::traces::Traces;
-pub use repo::vectors::*;
+pub use repo::vectors::{VectorBackend, VectorStores, VectorTemplates, Vectors};
 pub use repo::{
     Batch, Document, Documents, List, Lockable, Page, PageToken, Pending, Query, Reads, Repo, Revision,
     Scope, Transaction, Writes,

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
+use crate::graph;
 use crate::model::*;
 use crate::text::Json;
 
@@ -49,11 +50,23 @@ fn generated() -> BTreeMap<String, String> {
         ("item", of::<Item<Json>>()),
         ("llm-config", of::<LlmConfig>()),
         ("log", of::<LogInfo>()),
+        ("perspective-actor", of::<graph::Actor>()),
+        ("perspective-connector", of::<graph::Connector>()),
+        ("perspective-conversation", of::<graph::Conversation>()),
+        ("perspective-dead-letter", of::<graph::Attempt>()),
+        ("perspective-effect", of::<graph::Effect>()),
+        ("perspective-identity", of::<graph::Identity>()),
+        ("perspective-members", of::<graph::Members>()),
+        ("perspective-participant", of::<graph::Participation>()),
+        ("perspective-queue", of::<graph::intake::queue::Queue>()),
+        ("perspective-run", of::<graph::Run>()),
         ("session", of::<Session>()),
         ("summary", of::<Summary>()),
         ("todos", of::<TodoList>()),
         ("trace", of::<TraceBody>()),
         ("upload", of::<Upload>()),
+        ("vector-store", of::<VectorStore>()),
+        ("vector-template", of::<VectorTemplate>()),
         ("workflow", of::<Workflow>()),
         ("workflow-run", of::<WorkflowRun>()),
         ("working-memory", of::<WorkingMemory>()),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::commands::documents::{Kind, Target};
-use crate::commands::{operations, perspectives, setup};
+use crate::commands::{operations, search, setup};
 
 /// Plain files with a database's guarantees, for everything that an AI agent must remember.
 #[derive(Parser)]
@@ -139,8 +139,26 @@ pub enum Command {
     /// Make and rotate the key that encrypts API keys
     #[command(subcommand, after_help = "Example:\n  export SHEAF_SECRET_KEY=$(sheaf key new)")]
     Key(setup::Key),
-    #[command(flatten)]
-    Perspectives(perspectives::Command),
+    /// Search the text of all chats
+    #[command(after_help = "Example:\n  sheaf search '\"night train\" lyon' --user ada --since 30d")]
+    Search(search::Args),
+    /// Store what an agent has seen; each line of standard input is an observation
+    #[command(
+        after_help = "Example:\n  echo '{\"connector\":\"slack\",\"conversation\":\"C42\",\"sender\":\"U7\",\
+        \"external_id\":\"1\",\"body\":{\"text\":\"Hi\"}}' | sheaf capture --agent scout"
+    )]
+    Capture {
+        /// Whose perspective
+        #[arg(long, value_name = "A")]
+        agent: String,
+    },
+    /// List abandoned runs, unknown effects and uncertain replies; it changes nothing
+    #[command(after_help = "Example:\n  sheaf recover --agent scout")]
+    Recover {
+        /// Whose [default: every agent's]
+        #[arg(long, value_name = "A")]
+        agent: Option<String>,
+    },
     #[command(flatten)]
     Operations(operations::Command),
 }
@@ -184,6 +202,9 @@ pub struct Ls {
     /// All of them
     #[arg(long, conflicts_with = "limit")]
     pub all: bool,
+    /// List the conversations in this agent's perspective instead
+    #[arg(long, value_name = "A", conflicts_with = "user")]
+    pub agent: Option<String>,
 }
 
 #[derive(Args)]
@@ -196,6 +217,9 @@ pub struct Show {
     /// Go on printing messages as they arrive
     #[arg(long)]
     pub follow: bool,
+    /// The chat is a conversation in this agent's perspective
+    #[arg(long, value_name = "A")]
+    pub agent: Option<String>,
 }
 
 #[derive(Args)]

@@ -1,8 +1,11 @@
-//! Standard input, a line at a time.
+//! What people give: standard input, a line at a time, and arguments that need parsing.
 
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, Read};
 
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 use sheafdb::limits;
 
 use crate::failure::{Failure, Result};
@@ -27,4 +30,15 @@ pub fn each_line(mut handle: impl FnMut(&str) -> Result) -> Result {
         }
     }
     Ok(())
+}
+
+/// Parses an argument: a time, a date in UTC, or an age.
+pub fn moment(text: &str) -> std::result::Result<Timestamp, String> {
+    let age = || Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>()?.abs());
+    let civil = || text.parse::<DateTime>()?.to_zoned_datetime(TimeZone::UTC);
+    let moment =
+        text.parse().or_else(|_: jiff::Error| civil().or_else(|_| age()).map(|zoned| zoned.timestamp()));
+    moment.map_err(|_| {
+        "write a date (2025-03-01), a time (2025-03-01T09:00:00Z) or an age (90d, 6mo, 12h)".into()
+    })
 }

@@ -5,6 +5,7 @@ use sheafdb::*;
 
 use super::model::{self, Reply};
 
+/// The id of the one chat.
 pub const CHAT: &str = "trip";
 const QUESTIONS: [&str; 3] = ["Find me a train to Lyon", "Find me a train to Turin", "Where do we stand?"];
 /// A longer context is compacted.

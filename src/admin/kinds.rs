@@ -14,7 +14,8 @@ use crate::text::{self, Json};
 
 /// The documents of one kind, as JSON.
 ///
-/// The kinds are `agent`, `session`, `conversation`, `llm-config`, `upload`, `workflow` and `workflow-run`;
+/// The kinds are `agent`, `session`, `conversation`, `llm-config`, `upload`, `workflow`, `workflow-run`,
+/// `vector-template` and `vector-store`;
 /// `working-memory` and `todos`, whose id is their chat's; `summary:CHAT` and `trace:CHAT`;
 /// `collection:NAME`, whose documents are the application's bare values; and `log:NAME`, that collection's
 /// logs, each an object with `entries`.
@@ -30,7 +31,7 @@ use crate::text::{self, Json};
 pub struct AnyKind<'a>(Box<dyn Kind + 'a>);
 
 const NAMES: &str = "agent, session, conversation, working-memory, todos, summary:CHAT, trace:CHAT, llm-config, \
-                     upload, workflow, workflow-run, collection:NAME and log:NAME";
+                     upload, workflow, workflow-run, vector-template, vector-store, collection:NAME and log:NAME";
 
 impl<'a> AnyKind<'a> {
     pub(crate) fn new(repo: &'a Repo, name: &str) -> Result<Self> {
@@ -47,6 +48,8 @@ impl<'a> AnyKind<'a> {
             ("upload" | "uploads", "") => of::<Upload>(repo),
             ("workflow" | "workflows", "") => of::<Workflow>(repo),
             ("workflow-run" | "workflow-runs", "") => of::<WorkflowRun>(repo),
+            ("vector-template" | "vector-templates", "") => of::<VectorTemplate>(repo),
+            ("vector-store" | "vector-stores", "") => of::<VectorStore>(repo),
             ("summary" | "summaries", chat) if !chat.is_empty() => {
                 Box::new(Summaries::summaries(repo, chat.into()))
             }

@@ -32,7 +32,7 @@ pub use feed::{Changes, Cursor};
 pub use header::{Group, Header, Indexer, Position, Row, Scan};
 use jiff::Timestamp;
 pub use log::{Key, Line, Lines, LogReader, LogState, Order, Seqs};
-pub(crate) use log::{MAX_SEQ, MemoryLog, key_of, parse_lines, seq_of};
+pub(crate) use log::{MAX_SEQ, MemoryLog, key_of, seq_of};
 use serde::Serialize;
 
 use crate::error::{Damage, Result};

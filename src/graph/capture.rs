@@ -3,12 +3,11 @@
 use super::Perspective;
 use super::conversations::{self, DELETIONS, Deletion, Visit, is_deleted_at_source};
 use super::people::Sighting;
-use crate::backend::{Folder, Key, Order, View, name_for};
+use crate::backend::{Folder, Key, Order, name_for};
 use crate::error::{Error, Result};
 use crate::model::perspective::{Captured, IdentityId, Observation, Participation};
 use crate::model::{Message, NewMessage, Role, role_of};
 use crate::repo::chats::amendments::{self, Action};
-use crate::repo::chats::files;
 use crate::repo::chats::messages::{self, Tip};
 use crate::repo::chats::stream::Source;
 use crate::repo::logs::ALL;
@@ -82,8 +81,7 @@ impl Capture {
     fn run(self, tx: &mut Tx) -> Result<Captured> {
         let Self { visit, sighting, message, edit_of, deletion_of } = self;
         let (conversation, folder, identity) = (visit.id.clone(), visit.folder.clone(), sighting.id.clone());
-        let (at, last_seq) = (message.at, tx.log_state(&folder, files::MESSAGES)?.last_seq);
-        let tip = Tip { id: conversation.as_str().into(), folder, last_seq, expected_seq: None };
+        let (at, tip) = (message.at, Tip::of_any(tx, folder, conversation.as_str().into())?);
         let (appended, folder) = (messages::append(tx, &tip, vec![message])?.remove(0), &tip.folder);
         let (message, duplicate) = (appended.message, appended.duplicate);
         if duplicate {

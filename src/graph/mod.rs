@@ -8,7 +8,7 @@ mod context;
 mod conversations;
 mod effects;
 pub(crate) mod gate;
-mod intake;
+pub(crate) mod intake;
 pub(crate) mod layout;
 pub(crate) mod memories;
 mod people;

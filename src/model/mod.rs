@@ -31,5 +31,8 @@ pub use message::{Amendment, Appended, Attachment, Draft, Message, MessageId, Ne
 pub use session::{ForkPoint, NewSession, Parent, Session, SessionHeader, SessionId, SessionStatus};
 pub use trace::{Tokens, Trace, TraceBody, TraceHeader, TraceId};
 pub use upload::{Upload, UploadId};
-pub use vector::*;
+pub use vector::{
+    Chunk, VectorBackendName, VectorHit, VectorScope, VectorStore, VectorStoreId, VectorTemplate,
+    VectorTemplateId,
+};
 pub use workflow::{Workflow, WorkflowId, WorkflowRun, WorkflowRunId, WorkflowRunStatus};

@@ -23,6 +23,7 @@ open_enum! {
 
 /// The settings that vector stores are made from.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct VectorTemplate {
     /// Its id.
@@ -34,6 +35,7 @@ pub struct VectorTemplate {
     /// The length of every embedding.
     pub dimensions: u32,
     /// When it was made. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,
@@ -48,6 +50,7 @@ impl VectorTemplate {
 
 /// Whose a vector store is.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum VectorScope {
     /// Everybody's.
@@ -61,6 +64,7 @@ pub enum VectorScope {
 
 /// A vector store: a copy of a template's settings, which later changes to the template do not reach.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct VectorStore {
     /// Its id.
@@ -78,6 +82,7 @@ pub struct VectorStore {
     /// The length of every embedding. It cannot be changed.
     pub dimensions: u32,
     /// When it was made. The store fills in a default.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,

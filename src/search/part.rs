@@ -31,9 +31,7 @@ const WRITER_BUDGET_BYTES: usize = 1 << 20;
 const LENGTH_BYTES: usize = 8;
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
-    let words = TextFieldIndexing::default()
-        .set_tokenizer("words")
-        .set_index_option(IndexRecordOption::WithFreqsAndPositions);
+    let words = TextFieldIndexing::default().set_index_option(IndexRecordOption::WithFreqsAndPositions);
     let mut schema = Schema::builder();
     schema.add_text_field("text", TextOptions::default().set_indexing_options(words));
     schema.add_u64_field("seq", FAST);
@@ -135,7 +133,8 @@ pub struct PartWriter {
 impl PartWriter {
     pub fn new() -> tantivy::Result<Self> {
         let (directory, tokenizers) = (RamDirectory::create(), TokenizerManager::new());
-        tokenizers.register("words", Words::default());
+        // Tantivy looks this name up for every field, even one of numbers.
+        tokenizers.register("default", Words::default());
         // Nothing is stored, so no thread is needed to compress it.
         let settings =
             IndexSettings { docstore_compress_dedicated_thread: false, ..IndexSettings::default() };

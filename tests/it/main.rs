@@ -4,3 +4,6 @@ mod faults;
 mod operations;
 mod perspectives;
 mod ports;
+mod processes;
+#[path = "../../examples/support/supervisor.rs"]
+mod supervisor;

@@ -22,13 +22,15 @@ pub fn demo(context: &mut Context) -> Result {
     let store = context.writer()?;
     add_chats(&store)?;
     add_what_surrounds_them(&store)?;
+    add_perspective(&store)?;
     let (out, data) = (&mut context.out, context.location.data.display());
     sessions::ls(&store, out, &Ls::default())?;
     out.remark("")?;
     out.remark(format_args!("Each chat is a folder of plain files in {data}. Try:"))?;
     out.remark("  sheaf show demo-trip")?;
     out.remark("  sheaf stats                  (agents, traces, todos, files and the rest)")?;
-    out.remark("  sheaf get todos demo-trip")?;
+    out.remark("  sheaf search lyon")?;
+    out.remark("  sheaf ui                     (all of it, in a browser)")?;
     let namespace = sheafdb::backend::name_for(&context.location.namespace)?;
     out.remark(format_args!("  cat {data}/{namespace}/conversations/demo-trip/messages.jsonl"))
 }
@@ -85,6 +87,42 @@ fn add_what_surrounds_them(store: &Store) -> Result {
     let run = WorkflowRun { id: "demo-run".into(), ..WorkflowRun::suspended(&workflow, json!({"step": 1})) };
     batch.workflows().get_or_create(workflow);
     batch.workflow_runs().get_or_create(run);
+    batch.vector_templates().get_or_create(VectorTemplate::new("demo-notes", 3));
+    let notes = store.vector_stores().id_for("demo-notes", &VectorScope::Global);
+    if store.vector_stores().get(&notes)?.is_none() {
+        let (id, file, text) =
+            ("itinerary-1".into(), "itinerary.md".into(), "Friday, 09:04 from Paris.".into());
+        batch.vector_stores().register("demo-notes", VectorScope::Global);
+        batch.vectors(notes).upsert([Chunk {
+            id,
+            file,
+            text,
+            embedding: vec![0.1, 0.9, 0.4],
+            ..Chunk::default()
+        }]);
+    }
     batch.collection::<Json>("demo-preferences").get_or_create(("demo", json!({"seat": "window"}).into()));
     Ok(batch.commit()?)
+}
+
+/// A bot that was stopped between sending a reply and recording that, with one more event waiting.
+fn add_perspective(store: &Store) -> Result {
+    let (scout, worker) = (store.perspective("scout")?, graph::Worker::named("demo"));
+    let place = graph::Place::from("C42").topic("#release").members(["U1", "U2"]);
+    let said = |sender: &str, id: &str, text: &str| {
+        graph::Observation::new("slack", place.clone(), sender, id, json!({ "text": text }))
+    };
+    scout.capture(said("U1", "1", "The release branch is frozen until Monday."))?;
+    let asked = scout.capture(said("U2", "2", "@scout when can I merge again?"))?;
+    scout.intake().enqueue(graph::NewEvent::of(&said("U1", "3", "@scout list the open blockers"))?)?;
+    if let Some(graph::OwnedRun { lease, .. }) = scout.runs().start(asked.reference(), &worker)? {
+        let batch = store.batch();
+        let together = batch.perspective("scout")?;
+        let audience = graph::Audience::Conversation(asked.conversation.clone());
+        together.memories().remember(graph::NewMemory::new("Merging resumes on Monday.", audience));
+        together.runs().begin_reply(&lease, "answer", json!({"text": "On Monday."}));
+        together.runs().release(&lease);
+        batch.commit()?;
+    }
+    Ok(())
 }

@@ -20,7 +20,7 @@ const PAGE: usize = 500;
 #[derive(Args)]
 pub struct Kind {
     /// agent, llm-config, workflow, workflow-run, upload, session, conversation, working-memory, todos,
-    /// summary:CHAT, trace:CHAT, collection:NAME, log:NAME or file
+    /// summary:CHAT, trace:CHAT, vector-template, vector-store, collection:NAME, log:NAME or file
     kind: String,
     /// For `file`: this user's workspace
     #[arg(long, value_name = "U")]

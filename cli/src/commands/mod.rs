@@ -5,7 +5,8 @@ mod check;
 mod demo;
 pub mod documents;
 pub mod operations;
-pub mod perspectives;
+mod perspectives;
+pub mod search;
 mod sessions;
 pub mod setup;
 mod show;
@@ -40,7 +41,9 @@ pub fn run(command: Command, context: &mut Context) -> Result {
         Command::Stats { limit } => stats::stats(context, limit),
         Command::Seed { from } => setup::seed(context, from),
         Command::Key(command) => setup::key(context, &command),
-        Command::Perspectives(command) => perspectives::run(command, context),
+        Command::Search(args) => search::search(context, &args),
+        Command::Capture { agent } => perspectives::capture(context, &agent),
+        Command::Recover { agent } => perspectives::recover(context, agent.as_deref()),
         Command::Operations(command) => operations::run(command, context),
     }
 }

@@ -1,12 +1,10 @@
 //! `new`, `ls`, `fork`, `rm` and `watch`.
 
-use std::sync::Arc;
-
 use console::Style;
 use serde_json::json;
-use sheafdb::{ChangeKind, Error, Page, Session, SessionHeader, Store, Timestamp};
+use sheafdb::{ChangeKind, Error, Session, SessionHeader, Store, Timestamp};
 
-use super::Context;
+use super::{Context, perspectives};
 use crate::args::{Ls, New};
 use crate::failure::Result;
 use crate::output::{Output, count};
@@ -48,18 +46,14 @@ pub fn rm(context: &mut Context, ids: &[String]) -> Result {
 }
 
 pub fn ls(store: &Store, out: &mut Output, args: &Ls) -> Result {
-    let mut query = store.sessions().headers();
-    if let Some(user) = &args.user {
-        query = query.user(user);
-    }
-    print_headers(out, &query.limit(page_size(args)).fetch()?)
-}
-
-pub(super) fn page_size(args: &Ls) -> usize {
-    if args.all { usize::MAX } else { args.limit.unwrap_or(DEFAULT_LIMIT) }
-}
-
-pub(super) fn print_headers(out: &mut Output, page: &Page<Arc<SessionHeader>>) -> Result {
+    let limit = if args.all { usize::MAX } else { args.limit.unwrap_or(DEFAULT_LIMIT) };
+    let page = match (&args.agent, &args.user) {
+        (Some(agent), _) => {
+            perspectives::existing(store, agent)?.conversations().headers().limit(limit).fetch()
+        }
+        (None, Some(user)) => store.sessions().headers().user(user).limit(limit).fetch(),
+        (None, None) => store.sessions().headers().limit(limit).fetch(),
+    }?;
     page.iter().filter_map(|header| header.problem.as_ref()).for_each(|problem| out.warn(problem));
     if out.is_json {
         return page.iter().try_for_each(|header| out.json(header));
@@ -74,7 +68,7 @@ pub(super) fn print_headers(out: &mut Output, page: &Page<Arc<SessionHeader>>) -
         ("MESSAGES", Column::Number),
         ("ACTIVE", Column::Id),
     ]);
-    for header in page {
+    for header in &page {
         let style = match **header {
             SessionHeader { damaged: true, .. } => Style::new().red(),
             SessionHeader { pinned: true, .. } => Style::new().bold(),

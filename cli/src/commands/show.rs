@@ -3,16 +3,34 @@
 use std::time::Duration;
 
 use console::{Style, style};
-use sheafdb::{Content, Error, Message, Page, Role, Store};
+use sheafdb::{Content, Error, Follower, Message, Messages, Page, Reads, Role, Store};
 
-use super::Context;
+use super::{Context, perspectives};
 use crate::args::Show;
 use crate::failure::Result;
 use crate::output::{Output, harmless, one_line};
 
 pub fn show(context: &mut Context, args: &Show) -> Result {
     let store = context.reader_with(Store::options().watch(args.follow))?;
-    let (messages, out) = (store.messages(&args.id), &mut context.out);
+    let Some(agent) = &args.agent else {
+        let messages = store.messages(&args.id);
+        return print_chat(&mut context.out, &messages, |seq| messages.follow(seq), args);
+    };
+    let perspective = perspectives::existing(&store, agent)?;
+    print_chat(
+        &mut context.out,
+        &perspective.messages(&args.id),
+        |seq| perspective.follow(&args.id, seq),
+        args,
+    )
+}
+
+fn print_chat<S: Reads>(
+    out: &mut Output,
+    messages: &Messages<S>,
+    follow: impl FnOnce(u64) -> Follower,
+    args: &Show,
+) -> Result {
     let mut shown = messages.last_seq()?;
     let backlog: Box<dyn Iterator<Item = _>> = match args.last {
         Some(count) => Box::new(outcomes(messages.last(count)?)),
@@ -25,19 +43,19 @@ pub fn show(context: &mut Context, args: &Show) -> Result {
     if !args.follow {
         return Ok(());
     }
-    let mut follower = messages.follow(shown);
+    let mut follower = follow(shown);
     loop {
         out.flush()?;
         outcomes(follower.wait(Duration::from_secs(3600))?).try_for_each(|message| report(out, message))?;
     }
 }
 
-pub(super) fn outcomes(page: Page<Message>) -> impl Iterator<Item = sheafdb::Result<Message>> {
+fn outcomes(page: Page<Message>) -> impl Iterator<Item = sheafdb::Result<Message>> {
     page.damage.into_iter().map(|damage| Err(damage.into())).chain(page.items.into_iter().map(Ok))
 }
 
 /// Prints a message, or warns of the damage in its place.
-pub(super) fn report(out: &mut Output, message: sheafdb::Result<Message>) -> Result {
+fn report(out: &mut Output, message: sheafdb::Result<Message>) -> Result {
     match message {
         Err(Error::Damaged(damage)) => out.warn(damage),
         message => print(out, &message?)?,

@@ -65,3 +65,13 @@ impl Outcome {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
+
+/// One field of each line, as a JSON array.
+pub fn column(lines: &[Value], field: &str) -> Value {
+    lines.iter().map(|line| line[field].clone()).collect()
+}
+
+#[track_caller]
+pub fn assert_ends(outcome: &Outcome, status: i32, complaint: &str) {
+    assert!(outcome.status == status && outcome.stderr.contains(complaint), "{outcome:?}");
+}

@@ -10,13 +10,14 @@ use crate::repo::chats::line::StoredLine;
 use crate::repo::logs::objects;
 use crate::repo::{Documents, Locks, Reads, Repo, Writes, documents};
 
+pub fn check_blobs(repo: &Repo, folder: &Folder, _: Mend, findings: &mut Vec<Finding>) -> Result<()> {
+    let damage = repo.read(std::slice::from_ref(folder), |view| damaged_blobs(view, folder))?;
+    findings.extend(damage.into_iter().map(|damage| Finding::new(damage, None)));
+    Ok(())
+}
+
 pub fn check_chat(repo: &Repo, folder: &Folder, mend: Mend, findings: &mut Vec<Finding>) -> Result<()> {
     let only = std::slice::from_ref(folder);
-    findings.extend(
-        repo.read(only, |view| check_blobs(view, folder))?
-            .into_iter()
-            .map(|damage| Finding::new(damage, None)),
-    );
     if repo.read(only, |view| lost_session(view, folder))?.is_some() {
         let (path, repair) =
             (folder.join(files::SESSION), "write a new one, so that the chat is listed as healthy");
@@ -63,7 +64,7 @@ fn lost_session(view: &dyn View, folder: &Folder) -> Result<Option<Session>> {
     Ok((kind == ConversationKind::Session).then(|| Session { id, created_at, ..Session::default() }))
 }
 
-fn check_blobs(view: &dyn View, folder: &Folder) -> Result<Vec<Damage>> {
+fn damaged_blobs(view: &dyn View, folder: &Folder) -> Result<Vec<Damage>> {
     let (mut damage, stored) = (Vec::new(), view.entries(folder, files::BLOBS)?);
     for line in
         objects::<StoredLine>(view, folder, files::MESSAGES, 1..=u64::MAX, Order::Ascending)?.flatten()

@@ -5,14 +5,16 @@ mod chats;
 
 use crate::backend::{Finding, Folder, Mend, is_folder_name};
 use crate::error::{Error, Result};
+use crate::graph::Perspective;
 use crate::model::{Agent, LlmConfig, Upload};
 use crate::repo::chats::files;
-use crate::repo::{Document, Reads, Repo};
+use crate::repo::{Document, Reads, Repo, Scope};
 
 /// Adds what is wrong with one folder to the findings.
 type Check = fn(&Repo, &Folder, Mend, &mut Vec<Finding>) -> Result<()>;
 
 const CHECKS: &[(&str, Check)] = &[
+    (files::COLLECTION, chats::check_blobs),
     (files::COLLECTION, chats::check_chat),
     (Agent::COLLECTION, catalog::check_name::<Agent>),
     (LlmConfig::COLLECTION, catalog::check_name::<LlmConfig>),
@@ -20,20 +22,30 @@ const CHECKS: &[(&str, Check)] = &[
     (Upload::COLLECTION, catalog::check_upload),
 ];
 
+const PERSPECTIVE_CHECKS: &[(&str, Check)] = &[(files::COLLECTION, chats::check_blobs)];
+
 pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
     let mut findings = repo.backend().check(mend)?;
     for (_, repo) in repo.namespaces()? {
-        for (kind, check) in CHECKS {
-            let collection = repo.collection(kind);
-            let names = repo.read(&[], |view| view.folders(&collection))?;
-            for name in names.iter().filter(|name| is_folder_name(name)) {
-                match check(&repo, &collection.folder(name), mend, &mut findings) {
-                    // The backend has reported the files that cannot be read.
-                    Err(Error::Damaged(_) | Error::Io { .. }) => {}
-                    checked => checked?,
-                }
-            }
+        run(CHECKS, &repo, mend, &mut findings)?;
+        for perspective in Perspective::all(&repo)? {
+            run(PERSPECTIVE_CHECKS, perspective.repo(), mend, &mut findings)?;
         }
     }
     Ok(findings)
+}
+
+fn run(checks: &[(&str, Check)], repo: &Repo, mend: Mend, findings: &mut Vec<Finding>) -> Result<()> {
+    for (kind, check) in checks {
+        let collection = repo.collection(kind);
+        let names = repo.read(&[], |view| view.folders(&collection))?;
+        for name in names.iter().filter(|name| is_folder_name(name)) {
+            match check(repo, &collection.folder(name), mend, findings) {
+                // The backend has reported the files that cannot be read.
+                Err(Error::Damaged(_) | Error::Io { .. }) => {}
+                checked => checked?,
+            }
+        }
+    }
+    Ok(())
 }

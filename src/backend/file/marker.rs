@@ -5,10 +5,9 @@ use serde::Deserialize;
 use super::disk::Flush;
 use super::paths::{self, MARKER};
 use super::root::Root;
+use crate::backend::FORMAT;
 use crate::error::{Error, Result};
 use crate::text;
-
-pub const FORMAT: u64 = 1;
 
 /// Whether there is a store here. One of a newer format is an error.
 pub fn exists(root: &Root) -> Result<bool> {

@@ -35,7 +35,7 @@ pub fn configure(
         _ => return Err(invalid("sslmode must be disable, prefer, require, verify-ca or verify-full")),
     };
     driver.ssl_mode(mode);
-    let provider = Arc::new(crypto::ring::default_provider());
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let verifier = Verifier {
         roots: checks_issuer.then(|| trusted(roots)).transpose()?,
         checks_name,

@@ -9,7 +9,8 @@ use super::session::{Facts, Known, Session};
 use super::stage::{PIECE_BYTES, next_piece};
 use super::statement::{Statement, sql};
 use super::streams::about;
-use crate::backend::{Folder, Key, Line, Lines, LogState, View, key_of, parse_lines};
+use crate::backend::log::parse_lines;
+use crate::backend::{Folder, Key, Line, Lines, LogState, View, key_of};
 use crate::error::{Damage, Error, Result};
 use crate::sync;
 

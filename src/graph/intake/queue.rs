@@ -22,6 +22,7 @@ pub const EVENTS: &str = "events.jsonl";
 const DEAD: &str = "dead";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Queue {
     pub id: ConversationId,
@@ -33,6 +34,7 @@ pub struct Queue {
     pub requeued: BTreeSet<u64>,
     /// How many files there are in `dead/`.
     pub dead: u64,
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
 }
 

@@ -15,6 +15,7 @@ id! {
 
 /// A channel, a group or a direct chat, as one agent has seen it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Conversation {
     /// Its id.
@@ -28,8 +29,10 @@ pub struct Conversation {
     /// Its name, or what it is about.
     pub topic: Option<String>,
     /// When it was first seen.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The time of the observation that last changed it.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub changed_at: Timestamp,
     /// What else the connector says of it.
     pub metadata: Object,
@@ -37,9 +40,11 @@ pub struct Conversation {
 
 /// Who can read a conversation, as its connector states it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Members {
     /// The time of the latest statement. One from before it is ignored.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub as_of: Timestamp,
     /// The connector's ids for them, without the agent's own. None means that they are unknown.
     pub external_ids: BTreeSet<String>,
@@ -47,6 +52,7 @@ pub struct Members {
 
 /// What one identity has said in one conversation.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Participation {
     /// Who.
@@ -58,11 +64,13 @@ pub struct Participation {
     /// The seq of the last.
     pub last_seq: u64,
     /// The latest of their times.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub last_at: Timestamp,
 }
 
 /// Names a captured message.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct MessageRef {
     /// Its conversation.
     pub conversation: ConversationId,

@@ -67,6 +67,7 @@ pub struct Claim {
 
 /// How the work on one item stands.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Attempt {
@@ -77,6 +78,7 @@ pub struct Attempt {
     /// The latest lease, unless its holder has failed the item.
     pub lease: Option<Lease>,
     /// When it may be tried again.
+    #[cfg_attr(test, schemars(with = "Option<crate::schemas::Time>"))]
     pub retry_at: Option<Timestamp>,
     /// Why it last failed.
     pub error: Option<String>,

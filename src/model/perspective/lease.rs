@@ -64,14 +64,17 @@ fn after(now: Timestamp, wait_ms: u64) -> Timestamp {
 
 /// The right to work on something, for a time by the backend's clock.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Lease {
     /// The worker's name.
     pub owner: String,
     /// The fencing token, which is higher for each new holder.
     pub token: u64,
     /// When it was taken.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub taken_at: Timestamp,
     /// When it ends, unless it is renewed.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub expires_at: Timestamp,
 }
 

@@ -22,11 +22,13 @@ id! {
 
 /// A way in and out: one Slack workspace, one Telegram bot, one phone number.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Connector {
     /// Its name.
     pub id: ConnectorId,
     /// When it was first used.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,
@@ -34,6 +36,7 @@ pub struct Connector {
 
 /// An account on one connector.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Identity {
     /// Its id.
@@ -47,8 +50,10 @@ pub struct Identity {
     /// Whose it is.
     pub actor: ActorId,
     /// When it was first seen.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The time of the observation that last changed it.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub changed_at: Timestamp,
     /// What else the connector says of it.
     pub metadata: Object,
@@ -56,11 +61,13 @@ pub struct Identity {
 
 /// A person, who may have several identities. Each identity begins with an actor of its own.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Actor {
     /// Its id.
     pub id: ActorId,
     /// When it was made.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,

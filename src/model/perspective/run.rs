@@ -21,6 +21,7 @@ open_enum! {
 
 /// An agent's work on one captured message.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Run {
@@ -43,8 +44,10 @@ pub struct Run {
     /// The keys of the effects and replies that were started and have no outcome.
     pub unsettled: BTreeSet<String>,
     /// When it started.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,
     /// When it ended.
+    #[cfg_attr(test, schemars(with = "Option<crate::schemas::Time>"))]
     pub ended_at: Option<Timestamp>,
     /// The application's own fields.
     pub metadata: Object,
@@ -78,6 +81,7 @@ fn spent(used: u64, limit: Option<u64>, unit: &str) -> Option<String> {
 
 /// What a run may use. What is left out has no limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct RunBudget {
     /// Calls to models.
@@ -90,6 +94,7 @@ pub struct RunBudget {
 
 /// What a run has used.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Usage {
     /// Calls to models.
@@ -187,6 +192,7 @@ fn is_zero(number: &u64) -> bool {
 
 /// What an effect does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum EffectKind {
     /// It calls a tool that changes something outside.
@@ -197,6 +203,7 @@ pub enum EffectKind {
 
 /// What is known of an effect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum EffectStatus {
     /// It may or may not have happened.
@@ -209,6 +216,7 @@ pub enum EffectStatus {
 
 /// Something that a run does to the world outside, and must not do twice.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Effect {
     /// Its run.
@@ -226,6 +234,7 @@ pub struct Effect {
     /// The fencing token of the owner that last began it.
     pub token: u64,
     /// When that was.
+    #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub started_at: Timestamp,
     /// What was to be done; for a reply, its body.
     pub request: Json,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::files;
-use crate::backend::{Folder, LogState, Order, Seqs, View};
+use crate::backend::{Folder, LogState, MAX_SEQ, Order, Seqs, View};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Amendment, Message, SeqRanges};
 use crate::repo::logs::objects;
@@ -41,9 +41,19 @@ fn unknown() -> u64 {
 }
 
 pub fn record(tx: &mut Tx, folder: &Folder, op: Action, seqs: Seqs, set: Option<Amendment>) -> Result<()> {
-    let last_message = tx.log_state(folder, files::MESSAGES)?.last_seq;
+    let last_message = tx.log_state(folder, files::MESSAGES)?.last_seq.max(last_concerned(tx, folder)?);
     let entry = Entry { at: tx.now(), op, from: *seqs.start(), to: *seqs.end(), last_message, set };
     tx.append_object(folder, files::AMENDMENTS, &entry).map(drop)
+}
+
+/// A seq past which no entry concerns any message, as far as the newest entry tells.
+pub fn last_concerned(view: &dyn View, folder: &Folder) -> Result<u64> {
+    if view.size(folder, files::AMENDMENTS)?.is_none() {
+        return Ok(0);
+    }
+    let mut entries = objects::<Entry>(view, folder, files::AMENDMENTS, 1..=u64::MAX, Order::Descending)?;
+    let newest = entries.find(|entry| !matches!(entry, Err(Error::Damaged(_)))).transpose()?;
+    Ok(newest.map(|entry| entry.last_message).filter(|&seq| seq < MAX_SEQ).unwrap_or(0))
 }
 
 /// Those of `seqs` that are retracted or purged, in as few ranges as can be.

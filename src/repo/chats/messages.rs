@@ -99,7 +99,7 @@ impl<'a, S: Reads> Messages<'a, S> {
 
     /// The highest seq so far, retracted or not; 0 if there is none.
     pub fn last_seq(&self) -> Result<u64> {
-        self.read(|_, _, last_seq| Ok(last_seq))
+        self.read(highest_used)
     }
 
     fn get_by(&self, key: Key, value: &str) -> Result<Option<Message>> {
@@ -213,7 +213,14 @@ pub struct Tip {
 
 impl Tip {
     pub fn of(view: &dyn View, folder: Folder, id: SessionId) -> Result<Self> {
-        Ok(Self { last_seq: last_seq(view, &folder, &id)?, id, folder, expected_seq: None })
+        let last_seq = highest_used(view, &folder, last_seq(view, &folder, &id)?)?;
+        Ok(Self { last_seq, id, folder, expected_seq: None })
+    }
+
+    /// For a conversation that this commit may be about to make.
+    pub fn of_any(view: &dyn View, folder: Folder, id: SessionId) -> Result<Self> {
+        let last_seq = highest_used(view, &folder, view.log_state(&folder, files::MESSAGES)?.last_seq)?;
+        Ok(Self { last_seq, id, folder, expected_seq: None })
     }
 
     fn check_expected(&self) -> Result<()> {
@@ -232,6 +239,12 @@ fn last_seq(view: &dyn View, folder: &Folder, id: &SessionId) -> Result<u64> {
         0 => files::require(view, folder, id).map(|()| 0),
         last_seq => Ok(last_seq),
     }
+}
+
+/// A person or a repair may have taken the last lines out. If their seqs were used again, a retraction of one of
+/// them would hide the new message.
+fn highest_used(view: &dyn View, folder: &Folder, last_in_log: u64) -> Result<u64> {
+    Ok(last_in_log.max(amendments::last_concerned(view, folder)?))
 }
 
 /// Refuses a message that could not be stored whatever the chat holds.

@@ -8,6 +8,7 @@ use crate::error::{Error, Result};
 use crate::model::{Conversation, ConversationKind, Session, SessionHeader, SessionId};
 use crate::repo::documents::{self, Dependents, dependents_of, document, port};
 use crate::repo::tx::Tx;
+use crate::repo::vectors::registry;
 use crate::repo::{Document, Documents, Lockable, Locks, Query, Reads, Repo, Writes};
 
 /// Sessions. Creating one creates its conversation; deleting one deletes that, and its descendants.
@@ -75,6 +76,7 @@ pub fn conversation_of(session: &Session) -> Conversation {
     }
 }
 
+/// The sub-sessions at any depth, and the vector stores of them all.
 pub fn descendants(view: &dyn View, root: &Folder, is_locked: bool) -> Result<Vec<Folder>> {
     let (chats, mut found, mut seen) = (root.collection(), vec![root.clone()], HashSet::from([root.clone()]));
     let mut visited = 0;
@@ -94,6 +96,7 @@ pub fn descendants(view: &dyn View, root: &Folder, is_locked: bool) -> Result<Ve
         }
         visited += 1;
     }
+    found.extend(registry::of_sessions(view, &found)?);
     Ok(found.split_off(1))
 }
 

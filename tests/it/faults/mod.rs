@@ -14,5 +14,5 @@ mod outside_edits;
 mod processes;
 mod repair;
 mod saved_files;
-mod site;
+pub mod site;
 mod writers;

@@ -1,10 +1,9 @@
 //! Cases that need real processes, or that change the one that they run in.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-use std::{env, fs};
+use std::process::Command;
 
 use rustix::process::{Resource, Rlimit};
 use sheafdb::{Agent, Error, NewMessage, NewSession, SessionId, Store, Upload};
@@ -12,27 +11,10 @@ use walkdir::WalkDir;
 
 use super::opening::{open_read_only, use_read_only};
 use super::site::{LOG, Site, listed, row, say, texts};
-
-const STORE: &str = "SHEAF_TEST_STORE";
-
-/// Starts the present test again, in a process for which [`worker`] answers.
-fn spawn(site: &Site) -> Child {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]).env(STORE, site.root());
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
-}
-
-fn worker() -> Option<PathBuf> {
-    env::var_os(STORE).map(Into::into)
-}
-
-fn finish(child: Child) {
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains(" 1 passed"));
-}
+use crate::processes::{finish, spawn, worker};
 
 fn in_a_process_of_its_own(test: impl FnOnce()) {
-    if worker().is_some() { test() } else { finish(spawn(&Site::empty())) }
+    if worker().is_some() { test() } else { drop(finish(spawn(Site::empty().root()))) }
 }
 
 /// Runs `child` in a copy of this process, whose exit status says whether it panicked.
@@ -71,7 +53,7 @@ fn eight_processes_append_and_increment_200_times_each_and_lose_nothing() {
     }
     let site = Site::with_chats(&["a"]);
     site.open().collection::<u64>("counters").save(("n", 0)).unwrap();
-    [(); 8].map(|()| spawn(&site)).into_iter().for_each(finish);
+    [(); 8].map(|()| spawn(site.root())).into_iter().for_each(|child| drop(finish(child)));
     let store = site.open();
     assert!(
         store.messages("a").all().unwrap().whole().unwrap().iter().map(|message| message.seq).eq(1..=1603)
@@ -96,7 +78,7 @@ fn a_killed_writers_lock_is_free_although_its_children_live_on() {
         return drop(store.transaction(&[&SessionId::from("a")], hold));
     }
     let site = Site::with_chats(&["a"]);
-    let mut holder = spawn(&site);
+    let mut holder = spawn(site.root());
     let _keeps_the_children_alive = holder.stdin.take();
     assert!(BufReader::new(holder.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "locked"));
     holder.kill().and_then(|()| holder.wait()).unwrap();
@@ -136,7 +118,7 @@ fn under_umask_000_nothing_is_open_to_others() {
         store.backend().derived_directory().unwrap();
         let _staged = store.backend().stage(&mut &b"not attached yet"[..]).unwrap();
         for entry in WalkDir::new(site.root()).into_iter().flatten() {
-            let mode = entry.metadata().map_or(0, |metadata| metadata.permissions().mode());
+            let mode = fs::metadata(entry.path()).map_or(0, |metadata| metadata.permissions().mode());
             assert_eq!(mode & 0o077, 0, "{:?}", entry.path());
         }
     });

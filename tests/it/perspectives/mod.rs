@@ -1,1 +1,11 @@
-//! Perspectives.
+//! Perspectives and search, on real files and in real processes.
+
+#[path = "../../../examples/two_agents/bot.rs"]
+mod bot;
+#[path = "../../../examples/two_agents/connector.rs"]
+mod connector;
+#[cfg(feature = "search")]
+mod index_files;
+mod killed_bot;
+mod privacy;
+pub mod workers;

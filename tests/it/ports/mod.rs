@@ -1,14 +1,15 @@
 //! The ports, on the file and memory backends.
 
-#[path = "../../../examples/agent_loop/main.rs"]
-#[expect(dead_code, reason = "the tests stand in for its `main`")]
-mod agent_loop;
+#[path = "../../../examples/agent_loop/agent.rs"]
+mod agent;
 mod differential;
 #[path = "../../../examples/fixture_test.rs"]
 mod fixture_test;
+#[path = "../../../examples/agent_loop/model.rs"]
+mod model;
 mod on_disk;
 mod resuming;
-mod script;
+pub mod script;
 
 use sheafdb::testing::{Throwaway, conformance};
 

@@ -1,12 +1,13 @@
 //! The example agent, in processes that are killed.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use sheafdb::Store;
 
-use super::agent_loop::agent::CHAT;
-use super::agent_loop::{be_agent_if_asked, supervise};
+use super::agent::{CHAT, converse};
+use crate::processes::this_test;
+use crate::supervisor::{assignment, step, supervise};
 
 /// The messages, and how many summaries, traces and drafts there are.
 fn outcome(store: &Path) -> (Vec<String>, [usize; 3]) {
@@ -20,11 +21,11 @@ fn outcome(store: &Path) -> (Vec<String>, [usize; 3]) {
 
 #[test]
 fn the_example_agent_comes_to_the_same_end_wherever_it_is_killed() {
-    if be_agent_if_asked().unwrap() {
-        return;
+    if let Some(store) = assignment() {
+        return converse(&Store::open(store).unwrap(), step).unwrap();
     }
-    let mut this_test = Command::new(std::env::current_exe().unwrap());
-    this_test.args(["--nocapture", "the_example_agent_comes_to_the_same_end"]).stdout(Stdio::null());
+    let mut this_test = this_test();
+    this_test.stdout(Stdio::null());
     let undisturbed = tempfile::tempdir().unwrap();
     assert!(supervise(&mut this_test, undisturbed.path(), usize::MAX).unwrap());
     let expected = outcome(undisturbed.path());

@@ -10,10 +10,9 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Child;
 
-use serde_json::Value;
 use walkdir::WalkDir;
 
-use crate::support::{Outcome, Sandbox};
+use crate::support::{Outcome, Sandbox, assert_ends, column};
 
 /// A store with the chat `a`, whose messages are `m1` to `m<count>`.
 fn with_chat(count: usize) -> Sandbox {
@@ -25,16 +24,6 @@ fn with_chat(count: usize) -> Sandbox {
 
 fn said(text: &str) -> String {
     serde_json::json!({"role": "user", "content": text}).to_string()
-}
-
-/// One field of each line, as a JSON array.
-fn column(lines: &[Value], field: &str) -> Value {
-    lines.iter().map(|line| line[field].clone()).collect()
-}
-
-#[track_caller]
-fn assert_ends(outcome: &Outcome, status: i32, complaint: &str) {
-    assert!(outcome.status == status && outcome.stderr.contains(complaint), "{outcome:?}");
 }
 
 /// Every file under `data`, with `.sheaf/`, by its path.
