@@ -27,6 +27,7 @@ mod options;
 mod repo;
 #[cfg(test)]
 mod schemas;
+#[cfg(feature = "search")]
 pub mod search;
 #[cfg(test)]
 mod simulation;
@@ -39,9 +40,16 @@ mod versions;
 #[cfg(feature = "testing")]
 pub mod testing;
 
+#[cfg(feature = "backup")]
+pub use admin::backup::{Archive, Archived};
+pub use admin::copy::{Copied, CopyOptions};
 pub use admin::export::ExportFormat;
 pub use admin::import::{ImportEvent, ImportOptions, ImportedChat};
 pub use admin::kinds::AnyKind;
+#[cfg(feature = "migrate")]
+pub use admin::migrate::{MigrationState, MigrationStatus, Migrations};
+pub use admin::prune::{Prunable, PruneReport, PrunedItem, Retention};
+pub use admin::sections::Section;
 pub use admin::stats::{ChatStats, KindStats, Stats};
 pub use backend::Finding;
 pub use backend::file::{Access, Durability};

@@ -1,18 +1,24 @@
 //! How a store is opened.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::admin::sections::Section;
 use crate::backend::file::{Access, Config, Durability, FileBackend};
 use crate::backend::memory::MemoryBackend;
+#[cfg(feature = "postgres")]
+use crate::backend::postgres;
+use crate::backend::routed::{Routed, Routes};
 use crate::backend::{Backend, name_for};
 use crate::error::{Error, Result};
 use crate::layout::Layout;
+use crate::model::VectorBackendName;
 use crate::repo::catalog::keyring::Keyring;
 use crate::repo::catalog::starter::Starter;
+use crate::repo::vectors::VectorBackend;
 use crate::repo::{Repo, Settings};
 use crate::store::Store;
 
@@ -31,6 +37,9 @@ pub struct Options {
     config: Config,
     settings: Settings,
     starter: Option<Starter>,
+    routes: Vec<(Section, PathBuf)>,
+    #[cfg(feature = "postgres")]
+    pgvector: Option<String>,
 }
 
 impl Options {
@@ -98,29 +107,85 @@ impl Options {
         Self { starter: Some(starter), ..self }
     }
 
-    /// Opens the store at `location`: a directory, or `memory:` for one that lasts as long as its handles.
+    /// Keeps a section at another location: uploads on a volume while the rest is in Postgres, for one. Every
+    /// handle on the store must be given the same routes. A commit that spans two locations is refused.
+    pub fn route(mut self, section: Section, location: impl Into<PathBuf>) -> Self {
+        self.routes.retain(|(other, _)| *other != section);
+        self.routes.push((section, location.into()));
+        self
+    }
+
+    /// Keeps the chunks of vector stores whose backend is `pgvector` in the database at this URL.
+    #[cfg(feature = "postgres")]
+    pub fn pgvector(self, url: impl Into<String>) -> Self {
+        Self { pgvector: Some(url.into()), ..self }
+    }
+
+    /// Keeps the chunks of vector stores whose backend has this name in `backend`.
+    pub fn vector_backend(mut self, name: VectorBackendName, backend: Arc<dyn VectorBackend>) -> Self {
+        self.settings.vector_backends.insert(name, backend);
+        self
+    }
+
+    /// Opens the store at `location`: a directory, a `postgres://` URL, or `memory:` for one that lasts as long as
+    /// its handles.
     pub fn open(self, location: impl AsRef<Path>) -> Result<Store> {
         // Before the store is made, so that a bad name makes nothing.
         self.namespace.as_deref().map(name_for).transpose()?;
-        let (location, layout) = (location.as_ref(), Arc::new(Layout));
-        let backend: Arc<dyn Backend> = match location.to_str() {
-            Some("memory:") => Arc::new(MemoryBackend::new(layout, self.config.lock_timeout)),
-            Some("") => return Err(Error::Invalid("the store's location is empty".into())),
-            // Only the scheme is repeated, since a URL may hold a password.
-            Some(url) if url.contains("://") => {
-                let scheme = url.split(':').next().unwrap_or_default();
-                return Err(Error::Invalid(format!("there is no backend for {scheme}:// in this build")));
-            }
-            _ => Arc::new(FileBackend::open(location, self.config.clone(), layout)?),
-        };
+        let backend = self.backend_at(location.as_ref())?;
         self.open_backend(backend)
     }
 
     /// Opens a store on a backend of your own, which was given [`Layout`] as its schema.
     pub fn open_backend(self, backend: Arc<dyn Backend>) -> Result<Store> {
-        let store =
-            Store::new(Repo::new(backend, self.settings, self.namespace.as_deref().unwrap_or("default"))?);
+        let (backend, settings) = (self.with_routes(backend)?, self.connected_settings()?);
+        let store = Store::new(Repo::new(backend, settings, self.namespace.as_deref().unwrap_or("default"))?);
         self.starter.map(|starter| store.seed(&starter)).transpose()?;
         Ok(store)
+    }
+
+    fn backend_at(&self, location: &Path) -> Result<Arc<dyn Backend>> {
+        let (layout, text) = (Arc::new(Layout), location.to_string_lossy());
+        Ok(match text.trim_start().split_once("://").map(|(scheme, _)| scheme) {
+            None if text == "memory:" => Arc::new(MemoryBackend::new(layout, self.config.lock_timeout)),
+            None if text.is_empty() => return Err(Error::Invalid("the store's location is empty".into())),
+            None => Arc::new(FileBackend::open(location, self.config.clone(), layout)?),
+            #[cfg(feature = "postgres")]
+            Some("postgres" | "postgresql") => {
+                Arc::new(postgres::PostgresBackend::open(&text, &self.config, layout)?)
+            }
+            // Only the scheme is repeated, since a URL may hold a password.
+            Some(scheme) => {
+                return Err(Error::Invalid(format!("there is no backend for {scheme}:// in this build")));
+            }
+        })
+    }
+
+    fn with_routes(&self, main: Arc<dyn Backend>) -> Result<Arc<dyn Backend>> {
+        if self.routes.is_empty() {
+            return Ok(main);
+        }
+        let (mut backends, mut locations) = (vec![main], Vec::new());
+        let mut routes = Routes { prefixes: Vec::new(), stager: 0 };
+        for (section, location) in &self.routes {
+            if !locations.contains(&location) {
+                locations.push(location);
+                backends.push(self.backend_at(location)?);
+            }
+            let index = 1 + locations.iter().take_while(|known| **known != location).count();
+            routes.prefixes.extend(section.prefixes().map(|prefix| (prefix, index)));
+        }
+        // The largest streams are then written once.
+        routes.stager = routes.index_of("/uploads");
+        Ok(Arc::new(Routed::new(backends, routes)))
+    }
+
+    fn connected_settings(&self) -> Result<Settings> {
+        #[cfg(feature = "postgres")]
+        if let Some(url) = &self.pgvector {
+            let table = Arc::new(postgres::vectors::VectorTable::open(url, &self.config)?);
+            return Ok(self.clone().vector_backend(VectorBackendName::PgVector, table).settings);
+        }
+        Ok(self.settings.clone())
     }
 }

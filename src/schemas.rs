@@ -50,6 +50,7 @@ fn generated() -> BTreeMap<String, String> {
         ("item", of::<Item<Json>>()),
         ("llm-config", of::<LlmConfig>()),
         ("log", of::<LogInfo>()),
+        ("migration", of::<crate::admin::ledger::Applied>()),
         ("perspective-actor", of::<graph::Actor>()),
         ("perspective-connector", of::<graph::Connector>()),
         ("perspective-conversation", of::<graph::Conversation>()),

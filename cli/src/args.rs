@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::commands::documents::{Kind, Target};
-use crate::commands::{operations, search, setup};
+use crate::commands::{migrate, operations, search, setup};
 
 /// Plain files with a database's guarantees, for everything that an AI agent must remember.
 #[derive(Parser)]
 #[command(name = "sheaf", version, after_help = EXIT_STATUS)]
 pub struct Cli {
-    #[command(flatten)]
-    pub location: Location,
     /// Print one JSON object per line
     #[arg(long, global = true)]
     pub json: bool,
+    #[command(flatten)]
+    pub location: Location,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -24,20 +24,34 @@ const EXIT_STATUS: &str =
     "Exit status: 0 done; 1 failed; 2 wrong usage; 3 done, but something was damaged or skipped.";
 
 #[derive(Args)]
+#[command(next_help_heading = "Store")]
 pub struct Location {
-    /// The store
+    /// The store: a directory, or a postgres:// URL
     #[arg(
         long,
         global = true,
         env = "SHEAF_DATA",
         hide_env_values = true,
         default_value = "./data",
-        value_name = "DIR"
+        value_name = "DIR|URL"
     )]
     pub data: PathBuf,
     /// The namespace in it
     #[arg(long, global = true, default_value = "default", value_name = "NS")]
     pub namespace: String,
+    /// Keep a section of the store elsewhere, such as uploads=/mnt/files; in the variable, `;` parts several
+    #[arg(
+        long,
+        global = true,
+        env = "SHEAF_ROUTES",
+        hide_env_values = true,
+        value_delimiter = ';',
+        value_name = "SECTION=DIR|URL"
+    )]
+    pub route: Vec<String>,
+    /// The database for vector stores whose backend is pgvector
+    #[arg(long, global = true, env = "SHEAF_PGVECTOR", hide_env_values = true, value_name = "URL")]
+    pub pgvector: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -161,6 +175,19 @@ pub enum Command {
     },
     #[command(flatten)]
     Operations(operations::Command),
+    /// Apply the migrations that are due
+    #[command(
+        after_help = "Example:\n  sheaf migrate new tag_old --kind session\n  sheaf migrate --dry-run\n  sheaf migrate"
+    )]
+    Migrate(migrate::Args),
+    /// Print completions for a shell
+    #[command(
+        after_help = "Example:\n  sheaf completions bash > ~/.local/share/bash-completion/completions/sheaf"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]

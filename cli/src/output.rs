@@ -80,6 +80,7 @@ impl Output {
 
     /// Shows progress through `total` bytes, or a spinner, if standard error is a terminal.
     pub fn start_progress(&mut self, what: &str, total: Option<u64>) -> ProgressBar {
+        self.end_progress();
         let (bar, template) = match total {
             Some(total) => (ProgressBar::new(total), "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left"),
             None => (ProgressBar::new_spinner(), "{spinner} {msg}"),

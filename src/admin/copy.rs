@@ -1,31 +1,153 @@
-//! Moves folders between backends, byte for byte.
+//! Copies folders between backends, byte for byte. A folder arrives whole or not at all, so a copy that was
+//! stopped goes on by passing over those that are there.
 
-use crate::backend::{Backend, Change, EntryKind, Folder, Op};
-use crate::error::Result;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::time::Duration;
 
-/// Every folder of every namespace, in order.
-pub fn folders(backend: &dyn Backend) -> Result<Vec<Folder>> {
-    let mut folders = Vec::new();
-    for collection in backend.collections()? {
-        folders.extend(backend.view(&[])?.folders(&collection)?.iter().map(|name| collection.folder(name)));
-    }
-    Ok(folders)
+use serde::Serialize;
+
+use super::loader::{self, Loader};
+use super::sections::Section;
+use crate::backend::{Backend, EntryKind, Folder, Order, View};
+use crate::error::{Damage, Error, Result};
+use crate::repo::logs::ALL;
+
+/// What to copy.
+#[derive(Debug, Clone, Default)]
+pub struct CopyOptions {
+    /// Only these; all, if there are none.
+    pub sections: Vec<Section>,
+    /// Replace a folder that the target has with other content, and do not just report it.
+    pub overwrite: bool,
 }
 
-/// Copies one folder in one commit.
-pub fn copy_folder(from: &dyn Backend, to: &dyn Backend, folder: &Folder) -> Result<()> {
-    let only = std::slice::from_ref(folder);
-    let (view, mut change) = (from.view(only)?, Change { create: true, ..Change::new(folder.clone()) });
-    for entry in view.entries(folder, "")? {
-        let op = match from.schema().kind(&folder.collection(), &entry.name) {
-            EntryKind::Document => view.get(folder, &entry.name)?.map(Op::Put),
-            _ => view
-                .open(folder, &entry.name)?
-                .map(|mut content| to.stage(&mut content))
-                .transpose()?
-                .map(Op::Attach),
-        };
-        change.ops.extend(op.map(|op| (entry.name, op)));
+/// What a copy has done so far.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Copied {
+    /// How many folders there are to copy.
+    pub folders: u64,
+    /// How many have been written, read back and verified.
+    pub copied: u64,
+    /// How many the target had already.
+    pub unchanged: u64,
+    /// The bytes in those written.
+    pub bytes: u64,
+    /// The folders that are not in the target as they are in the source, and why.
+    pub left_out: Vec<Damage>,
+}
+
+/// The hash of each entry.
+type Digests = BTreeMap<String, blake3::Hash>;
+
+pub fn copy(
+    from: &dyn Backend,
+    to: &dyn Backend,
+    options: &CopyOptions,
+    progress: &mut dyn FnMut(&Copied),
+) -> Result<Copied> {
+    let is_wanted = |folder: &Folder| {
+        options.sections.is_empty() || options.sections.iter().any(|section| section.holds(folder.path()))
+    };
+    let began = from.changes(None, Duration::ZERO)?.cursor;
+    let folders: Vec<_> = loader::folders(from)?.into_iter().filter(is_wanted).collect();
+    let report = Copied { folders: folders.len() as u64, ..Copied::default() };
+    let mut copier = Copier { from, to, options, loader: Loader::new(to), written: Vec::new(), report };
+    for folder in &folders {
+        if copier.loader.is_due_before(folder) {
+            copier.commit()?;
+        }
+        match copier.add(folder) {
+            Err(Error::Damaged(damage)) => copier.report.left_out.push(damage),
+            added => added?,
+        }
+        progress(&copier.report);
     }
-    to.lock(only)?.commit(vec![change])
+    copier.commit()?;
+    if from.changes(Some(began), Duration::ZERO)?.folders.is_none_or(|changed| changed.iter().any(is_wanted))
+    {
+        let problem = "was written to meanwhile; stop its writers and copy again, overwriting";
+        copier.report.left_out.push(Damage::new("the source", None, problem));
+    }
+    Ok(copier.report)
+}
+
+struct Copier<'a> {
+    from: &'a dyn Backend,
+    to: &'a dyn Backend,
+    options: &'a CopyOptions,
+    loader: Loader<'a>,
+    /// What the loader holds.
+    written: Vec<(Folder, Digests)>,
+    report: Copied,
+}
+
+impl Copier<'_> {
+    fn add(&mut self, folder: &Folder) -> Result<()> {
+        let only = std::slice::from_ref(folder);
+        let present = digests(self.to, &*self.to.view(only)?, folder)?;
+        let source = self.from.view(only)?;
+        let wanted = digests(self.from, &*source, folder)?;
+        if wanted == present {
+            self.report.unchanged += 1;
+            return Ok(());
+        }
+        if !present.is_empty() && !self.options.overwrite {
+            return Err(Damage::new(folder.path(), None, "the target has it with other content").into());
+        }
+        for entry in source.entries(folder, "")? {
+            if wanted.get(&entry.name) != present.get(&entry.name)
+                && let Some(mut content) = source.open(folder, &entry.name)?
+            {
+                self.loader.add(folder, &entry.name, entry.size, &mut content)?;
+                self.report.bytes += entry.size;
+            }
+        }
+        present
+            .keys()
+            .filter(|name| !wanted.contains_key(*name))
+            .for_each(|name| self.loader.remove(folder, name));
+        self.written.push((folder.clone(), wanted));
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.loader.commit()?;
+        for (folder, wanted) in self.written.drain(..) {
+            if digests(self.to, &*self.to.view(std::slice::from_ref(&folder))?, &folder)? == wanted {
+                self.report.copied += 1;
+            } else {
+                self.report.left_out.push(Damage::new(
+                    folder.path(),
+                    None,
+                    "the target gives other bytes back",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A log is hashed by its lines, since only files keep the space around them. Its damage is an error, since only
+/// files have a place for that.
+fn digests(backend: &dyn Backend, view: &dyn View, folder: &Folder) -> Result<Digests> {
+    let digest = |entry: &str| {
+        let mut hasher = blake3::Hasher::new();
+        let outcome = if backend.schema().kind(&folder.collection(), entry) == EntryKind::Log {
+            let (mut lines, mut outcome) = (view.read_log(folder, entry, ALL, Order::Ascending)?, Ok(()));
+            while let Some(line) = lines.next_line()? {
+                outcome = outcome.and(hasher.write_all(line.json)).and(hasher.write_all(b"\n"));
+            }
+            outcome
+        } else {
+            view.open(folder, entry)?
+                .map_or(Ok(()), |mut content| io::copy(&mut content, &mut hasher).map(drop))
+        };
+        outcome.map(|()| hasher.finalize()).map_err(|cause| Error::io(folder.join(entry), cause))
+    };
+    view.entries(folder, "")?
+        .into_iter()
+        .map(|entry| digest(&entry.name).map(|hash| (entry.name, hash)))
+        .collect()
 }

@@ -1,12 +1,16 @@
-//! Work on a whole store: checking, importing and exporting.
+//! Work on a whole store.
 
+#[cfg(feature = "backup")]
+pub mod backup;
 pub mod check;
-#[cfg(feature = "testing")]
 pub mod copy;
 pub mod export;
 pub mod import;
 pub mod kinds;
+pub mod ledger;
+pub mod loader;
+#[cfg(feature = "migrate")]
+pub mod migrate;
+pub mod prune;
+pub mod sections;
 pub mod stats;
-
-/// The collections in which this module keeps records of its own.
-pub const KINDS: &[crate::repo::layout::Kind] = &[];

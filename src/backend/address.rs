@@ -151,3 +151,9 @@ pub fn check_entry(path: &str) -> Result<()> {
     }
     Ok(())
 }
+
+/// The folder that `path` is or lies in.
+pub fn folder_of(schema: &dyn super::Schema, path: &str) -> Option<Folder> {
+    let (end, _) = path.match_indices('/').find(|(end, _)| schema.is_collection(&path[..*end]))?;
+    path[end + 1..].split('/').next().map(|name| Collection::new(&path[..end]).folder(name))
+}

@@ -51,8 +51,10 @@ impl MemoryBackend {
 
     fn acquire(&self, folders: &[Folder], readers: usize) -> Result<Held<'_>> {
         let folders: HashSet<Folder> = folders.iter().cloned().collect();
-        let are_free = |holders: &HashMap<Folder, usize>| {
-            folders.iter().all(|folder| holders.get(folder).is_none_or(|&held| held > 0 && readers > 0))
+        let are_free = |holders: &HashMap<Folder, usize>| match readers {
+            0 => !folders.iter().chain([&everything()]).any(|folder| holders.contains_key(folder)),
+            _ if folders.contains(&everything()) => holders.values().all(|&held| held > 0),
+            _ => folders.iter().all(|folder| holders.get(folder) != Some(&0)),
         };
         let mut holders =
             sync::wait_until(&self.unlocked, sync::lock(&self.holders), self.lock_timeout, are_free);
@@ -66,6 +68,11 @@ impl MemoryBackend {
     }
 }
 
+/// Is held by a view of all folders.
+fn everything() -> Folder {
+    Folder::at("")
+}
+
 impl Backend for MemoryBackend {
     fn schema(&self) -> &dyn Schema {
         &*self.schema
@@ -73,6 +80,10 @@ impl Backend for MemoryBackend {
 
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>> {
         Ok(Box::new(self.acquire(folders, 1)?))
+    }
+
+    fn view_all(&self) -> Result<Box<dyn View + '_>> {
+        self.view(&[everything()])
     }
 
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>> {
@@ -113,7 +124,10 @@ struct Held<'a> {
 impl Held<'_> {
     /// Stricter than it need be, so that tests catch a port that reads what it has not locked.
     fn assert_held(&self, folder: &Folder) {
-        assert!(self.folders.contains(folder), "{folder:?} is used without its lock");
+        assert!(
+            self.folders.contains(folder) || self.folders.contains(&everything()),
+            "{folder:?} is used without its lock"
+        );
     }
 
     fn content(&self, folder: &Folder, entry: &str) -> Option<Content> {

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use address::{Collection, Folder, name_for};
-pub(crate) use address::{check_entry, is_folder_name, is_plain};
+pub(crate) use address::{check_entry, folder_of, is_folder_name, is_plain};
 pub use change::{Change, Erasure, Op, Staged, StagedBytes};
 pub use feed::{Changes, Cursor};
 pub use header::{Group, Header, Indexer, Position, Row, Scan};
@@ -48,8 +48,12 @@ pub trait Backend: Send + Sync {
     /// A view of `folders` in which no commit is half visible. Writers to them may wait while it lives.
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>>;
 
-    /// A view of every folder as it is now, for a backend that can give one without making writers wait.
-    fn snapshot(&self) -> Result<Option<Box<dyn View + '_>>> {
+    /// A view of every folder at one moment.
+    fn view_all(&self) -> Result<Box<dyn View + '_>>;
+
+    /// A view of every folder that may show half a commit, from a backend whose writers wait for
+    /// [`view_all`](Self::view_all) and need not for this.
+    fn peek(&self) -> Result<Option<Box<dyn View + '_>>> {
         Ok(None)
     }
 
@@ -84,10 +88,10 @@ pub trait Backend: Send + Sync {
         Vec::new()
     }
 
-    /// An existing directory for derived files, if this handle may keep any. Erasing a folder removes every file
+    /// An existing directory for files derived from a collection, if this handle may keep any. Erasing a folder removes every file
     /// in it that is not known to hold nothing of that folder.
     #[doc(hidden)]
-    fn derived_directory(&self) -> Option<PathBuf> {
+    fn derived_directory(&self, _: &Collection) -> Option<PathBuf> {
         None
     }
 

@@ -19,8 +19,6 @@ pub struct Routes {
     pub prefixes: Vec<(String, usize)>,
     /// Takes in streams, before it is known where they go.
     pub stager: usize,
-    /// Keeps derived files.
-    pub deriver: usize,
 }
 
 impl Routes {
@@ -82,6 +80,11 @@ impl Backend for Routed {
         Ok(Box::new(Spread { routed: self, views, txn: None }))
     }
 
+    fn view_all(&self) -> Result<Box<dyn View + '_>> {
+        let views = self.backends.iter().enumerate().map(|(index, backend)| Ok((index, backend.view_all()?)));
+        Ok(Box::new(Spread { routed: self, views: views.collect::<Result<_>>()?, txn: None }))
+    }
+
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>> {
         let index = folders.first().map_or(0, |first| self.routes.index_of(first.path()));
         if let Some(other) = folders.iter().find(|other| self.routes.index_of(other.path()) != index) {
@@ -130,8 +133,8 @@ impl Backend for Routed {
         self.backends.iter().flat_map(|backend| backend.take_notices()).collect()
     }
 
-    fn derived_directory(&self) -> Option<PathBuf> {
-        self.backends[self.routes.deriver].derived_directory()
+    fn derived_directory(&self, collection: &Collection) -> Option<PathBuf> {
+        self.backends[self.routes.index_of(collection.path())].derived_directory(collection)
     }
 
     fn checkpoint(&self) -> Result<()> {

@@ -244,11 +244,7 @@ impl<'f, T: Document, S: Writes<'f>> Documents<'_, T, S> {
             let dependents =
                 T::DEPENDENTS.map(|find| find(tx, folder, true)).transpose()?.unwrap_or_default();
             dependents.iter().try_for_each(|dependent| tx.check_locked(dependent))?;
-            for folder in dependents.iter().chain([folder]) {
-                registry::release(tx, folder)?;
-                tx.remove_folder(folder)?;
-            }
-            Ok(true)
+            remove_all(tx, dependents.iter().chain([folder])).map(|()| true)
         })
     }
 
@@ -295,6 +291,11 @@ pub fn dependents_of<T: Document>(folder: &Folder) -> Locks {
     let discover =
         T::DEPENDENTS.map(|find| std::sync::Arc::new(move |view: &dyn View| find(view, &folder, false)) as _);
     Locks { folders: Vec::new(), discover: discover.into_iter().collect() }
+}
+
+/// Erases folders, with what they keep outside the store.
+pub fn remove_all<'a>(tx: &mut Tx, mut folders: impl Iterator<Item = &'a Folder>) -> Result<()> {
+    folders.try_for_each(|folder| registry::release(tx, folder).and_then(|()| tx.remove_folder(folder)))
 }
 
 pub fn locks_of<T: Document>(repo: &Repo, id: &str) -> Result<Locks> {

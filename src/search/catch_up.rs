@@ -53,8 +53,9 @@ impl Index {
         }
         if !self.doubted.is_empty() || self.cursor.replace(changes.cursor).is_none() {
             self.cursor = Some(changes.cursor);
-            let shelf =
-                backend.derived_directory().map(|directory| Shelf::open(directory, corpus.chats.path()));
+            let shelf = backend
+                .derived_directory(&corpus.chats)
+                .map(|directory| Shelf::open(directory, corpus.chats.path()));
             shelf.iter().for_each(|shelf| self.follow(shelf));
             self.discard_small_parts(shelf.as_ref());
             let (gaps, unreadable) = self.find_gaps(corpus, shelf.as_ref(), &mut damage)?;

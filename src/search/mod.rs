@@ -2,7 +2,6 @@
 //!
 //! The index only proposes. Each hit is read again from the store and checked, so an index that is stale or damaged
 //! can neither supply text nor grant access. Start at [`Store::search`](crate::Store::search).
-#![cfg(feature = "search")]
 
 mod blocks;
 mod catch_up;

@@ -28,7 +28,11 @@ fn a_power_cut_brings_back_no_cached_text_of_a_deleted_chat() {
     let scene = Scene::new(None);
     say(&scene.store, &["a"], "secret").unwrap();
     scene.store.sessions().headers().fetch().unwrap();
-    scene.store.backend().derived_directory().unwrap();
+    scene
+        .store
+        .backend()
+        .derived_directory(&crate::backend::Collection::new("default/conversations"))
+        .unwrap();
     let list_of = |chat| derived::list_of([Collection::new("default/conversations").folder(chat)].iter());
     {
         let files = &mut scene.machine.state().files;

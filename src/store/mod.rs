@@ -31,7 +31,7 @@ impl Store {
         Self { repo }
     }
 
-    /// Opens the store at `location`, creating it if need be: a directory, or `memory:`.
+    /// Opens the store at `location`, creating it if need be: a directory, a `postgres://` URL, or `memory:`.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
         Self::options().open(location)
     }

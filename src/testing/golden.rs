@@ -7,7 +7,7 @@ use std::path::Path;
 
 use similar::TextDiff;
 
-use crate::admin::copy;
+use crate::admin::loader;
 use crate::{Access, Error, Result, Store};
 
 const ACCEPT: &str = "SHEAF_ACCEPT";
@@ -15,7 +15,7 @@ const ACCEPT: &str = "SHEAF_ACCEPT";
 /// The bytes of every file in every namespace, by path, on any backend.
 pub fn contents(store: &Store) -> Result<BTreeMap<String, Vec<u8>>> {
     let mut files = BTreeMap::new();
-    for folder in copy::folders(store.backend())? {
+    for folder in loader::folders(store.backend())? {
         let view = store.backend().view(std::slice::from_ref(&folder))?;
         for entry in view.entries(&folder, "")? {
             let (path, mut bytes) = (folder.join(&entry.name), Vec::new());
@@ -68,12 +68,12 @@ fn accept(store: &Store, golden: &Path) -> Result<()> {
         return Err(Error::Invalid("it holds files and is not a store".into()));
     }
     let target = Store::open(golden)?;
-    for folder in copy::folders(target.backend())? {
+    for folder in loader::folders(target.backend())? {
         let removal = crate::backend::Change { remove: true, ..crate::backend::Change::new(folder.clone()) };
         target.backend().lock(&[folder])?.commit(vec![removal])?;
     }
     let (from, to) = (store.backend(), target.backend());
-    copy::folders(from)?.iter().try_for_each(|folder| copy::copy_folder(from, to, folder))?;
+    loader::load_all(from, to)?;
     drop(target);
     fs::remove_dir_all(golden.join(".sheaf")).map_err(|cause| Error::io(golden, cause))
 }

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use crate::admin::copy;
+use crate::admin::loader;
 use crate::{Access, Options, Store};
 
 /// A store that is gone when it is dropped. It dereferences to the [`Store`].
@@ -36,7 +36,7 @@ impl Throwaway {
         let load = || {
             let source = Store::options().access(Access::ReadOnly).open(&fixture)?;
             let (from, to) = (source.backend(), self.store.backend());
-            copy::folders(from)?.iter().try_for_each(|folder| copy::copy_folder(from, to, folder))
+            loader::load_all(from, to)
         };
         if let Err(error) = load() {
             panic!("cannot load the fixture {}: {error}", fixture.as_ref().display());

@@ -26,13 +26,20 @@ pub fn demo(context: &mut Context) -> Result {
     let (out, data) = (&mut context.out, context.location.data.display());
     sessions::ls(&store, out, &Ls::default())?;
     out.remark("")?;
-    out.remark(format_args!("Each chat is a folder of plain files in {data}. Try:"))?;
+    // A URL has no files, and may hold a password.
+    let has_files = context.location.data.is_dir();
+    out.remark(if has_files {
+        format!("Each chat is a folder of plain files in {data}. Try:")
+    } else {
+        "Try:".into()
+    })?;
     out.remark("  sheaf show demo-trip")?;
     out.remark("  sheaf stats                  (agents, traces, todos, files and the rest)")?;
     out.remark("  sheaf search lyon")?;
     out.remark("  sheaf ui                     (all of it, in a browser)")?;
     let namespace = sheafdb::backend::name_for(&context.location.namespace)?;
-    out.remark(format_args!("  cat {data}/{namespace}/conversations/demo-trip/messages.jsonl"))
+    let cat = format!("  cat {data}/{namespace}/conversations/demo-trip/messages.jsonl");
+    if has_files { out.remark(cat) } else { Ok(()) }
 }
 
 /// The ids and external ids are fixed, so a second run finds everything there already.

@@ -4,6 +4,7 @@ mod append;
 mod check;
 mod demo;
 pub mod documents;
+pub mod migrate;
 pub mod operations;
 mod perspectives;
 pub mod search;
@@ -44,6 +45,8 @@ pub fn run(command: Command, context: &mut Context) -> Result {
         Command::Search(args) => search::search(context, &args),
         Command::Capture { agent } => perspectives::capture(context, &agent),
         Command::Recover { agent } => perspectives::recover(context, agent.as_deref()),
+        Command::Migrate(args) => migrate::migrate(context, args),
+        Command::Completions { shell } => setup::completions(context, shell),
         Command::Operations(command) => operations::run(command, context),
     }
 }
@@ -80,10 +83,14 @@ impl Context {
         Ok(self.open(options.access(Access::ReadOnly))?)
     }
 
-    pub fn open(&mut self, options: Options) -> sheafdb::Result<Store> {
-        // Before the store is made, so that a bad name makes nothing.
-        sheafdb::backend::name_for(&self.location.namespace)?;
-        let store = options.namespace(&self.location.namespace).open(&self.location.data)?;
+    pub fn open(&mut self, mut options: Options) -> sheafdb::Result<Store> {
+        let Location { data, namespace, route, pgvector } = &self.location;
+        for route in route.iter().filter(|route| !route.trim().is_empty()) {
+            let malformed = || sheafdb::Error::Invalid("a route is SECTION=DIR or SECTION=URL".into());
+            let (section, location) = route.split_once('=').ok_or_else(malformed)?;
+            options = options.route(section.trim().parse()?, location);
+        }
+        let store = pgvector.iter().fold(options, Options::pgvector).namespace(namespace).open(data)?;
         Ok(self.store.insert(store).clone())
     }
 

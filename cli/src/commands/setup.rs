@@ -1,4 +1,4 @@
-//! `seed` and `key`.
+//! `seed`, `key` and `completions`.
 
 use std::path::PathBuf;
 
@@ -47,4 +47,16 @@ pub fn key(context: &mut Context, command: &Key) -> Result {
         context.out.either(&json!({ "namespace": namespace, "rotated": rotated }), text)?;
     }
     context.out.remark("This store now needs only the first key. Backups still need the keys that they had.")
+}
+
+pub fn completions(context: &mut Context, shell: clap_complete::Shell) -> Result {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut <crate::args::Cli as clap::CommandFactory>::command(),
+        "sheaf",
+        &mut script,
+    );
+    context.out.line(String::from_utf8_lossy(&script).trim_end())
 }

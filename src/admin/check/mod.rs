@@ -3,8 +3,9 @@
 mod catalog;
 mod chats;
 
+use super::ledger;
 use crate::backend::{Finding, Folder, Mend, is_folder_name};
-use crate::error::{Error, Result};
+use crate::error::{Damage, Error, Result};
 use crate::graph::Perspective;
 use crate::model::{Agent, LlmConfig, Upload};
 use crate::repo::chats::files;
@@ -26,6 +27,11 @@ const PERSPECTIVE_CHECKS: &[(&str, Check)] = &[(files::COLLECTION, chats::check_
 
 pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
     let mut findings = repo.backend().check(mend)?;
+    let restore = ledger::restore_folder();
+    if repo.read(std::slice::from_ref(&restore), |view| view.size(&restore, ledger::RESTORE))?.is_some() {
+        let problem = "a restore has not finished, so the store is incomplete; run it again";
+        findings.push(Finding::new(Damage::new(restore.join(ledger::RESTORE), None, problem), None));
+    }
     for (_, repo) in repo.namespaces()? {
         run(CHECKS, &repo, mend, &mut findings)?;
         for perspective in Perspective::all(&repo)? {

@@ -178,7 +178,7 @@ impl Checker<'_> {
             return Ok(());
         }
         // The name does not tell whose lock guards it.
-        let _admission = self.engine.admit_to_everything()?;
+        let _admission = self.engine.admit_to_everything(Sharing::Exclusive)?;
         abandoned.iter().try_for_each(|(name, _)| root.remove_tree(&join(collection.path(), name)))
     }
 

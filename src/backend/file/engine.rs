@@ -104,8 +104,8 @@ impl Engine {
         self.admit_to(stripes_of(folders, &self.config), sharing)
     }
 
-    pub fn admit_to_everything(&self) -> Result<Admission> {
-        self.admit_to(Stripes::MAX >> (Stripes::BITS - self.config.tuning.stripes), Sharing::Exclusive)
+    pub fn admit_to_everything(&self, sharing: Sharing) -> Result<Admission> {
+        self.admit_to(Stripes::MAX >> (Stripes::BITS - self.config.tuning.stripes), sharing)
     }
 
     fn admit_to(&self, stripes: Stripes, sharing: Sharing) -> Result<Admission> {

@@ -140,6 +140,19 @@ impl Backend for FileBackend {
         }))
     }
 
+    fn view_all(&self) -> Result<Box<dyn View + '_>> {
+        let instance = self.instance()?;
+        Ok(Box::new(Locked {
+            instance,
+            admission: instance.engine.admit_to_everything(Sharing::Shared)?,
+            seen: None,
+        }))
+    }
+
+    fn peek(&self) -> Result<Option<Box<dyn View + '_>>> {
+        self.view(&[]).map(Some)
+    }
+
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>> {
         let instance = self.writer()?;
         let admission = instance.engine.admit(folders, Sharing::Exclusive)?;
@@ -173,7 +186,7 @@ impl Backend for FileBackend {
         Ok(())
     }
 
-    fn derived_directory(&self) -> Option<PathBuf> {
+    fn derived_directory(&self, _: &Collection) -> Option<PathBuf> {
         let root = &self.writer().ok()?.engine.root;
         root.make_dirs("", paths::DERIVED).ok().map(|()| root.path().join(paths::DERIVED))
     }

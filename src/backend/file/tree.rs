@@ -54,9 +54,3 @@ pub fn collections(root: &Root, schema: &dyn Schema) -> Result<Vec<Collection>> 
     found.sort();
     Ok(found)
 }
-
-/// The folder that `path` is or lies in.
-pub fn folder_of(schema: &dyn Schema, path: &str) -> Option<Folder> {
-    let (end, _) = path.match_indices('/').find(|(end, _)| schema.is_collection(&path[..*end]))?;
-    path[end + 1..].split('/').next().map(|name| Collection::new(&path[..end]).folder(name))
-}

@@ -12,9 +12,8 @@ use std::time::{Duration, Instant};
 use notify::{Event, EventKindMask, RecursiveMode, Watcher as _};
 
 use super::root::Root;
-use super::tree::folder_of;
-use crate::backend::Schema;
 use crate::backend::feed::Feed;
+use crate::backend::{Schema, folder_of};
 use crate::error::Result;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);

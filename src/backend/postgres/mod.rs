@@ -17,6 +17,7 @@ mod tls;
 mod txn;
 mod upgrade;
 mod url;
+pub mod vectors;
 mod writer;
 
 use std::io::Read;
@@ -80,8 +81,8 @@ impl Backend for PostgresBackend {
         }))
     }
 
-    fn snapshot(&self) -> Result<Option<Box<dyn View + '_>>> {
-        Ok(Some(Box::new(Session::snapshot(self.pools.current()?, &[])?)))
+    fn view_all(&self) -> Result<Box<dyn View + '_>> {
+        Ok(Box::new(Session::snapshot(self.pools.current()?, &[])?))
     }
 
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>> {

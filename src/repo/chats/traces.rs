@@ -122,7 +122,7 @@ impl<'f, S: Writes<'f>> Traces<'_, S> {
     }
 }
 
-fn body_entry(id: &TraceId) -> Result<String> {
+pub fn body_entry(id: &TraceId) -> Result<String> {
     Ok(format!("{}/{}.json", files::TRACE_BODIES, name_for(id.as_str())?))
 }
 

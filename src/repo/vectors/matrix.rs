@@ -213,7 +213,7 @@ pub fn problem_with(embedding: &[f32], dimensions: usize) -> Option<String> {
 }
 
 /// In 64 bits, in which no square of a 32-bit float overflows.
-fn unit(embedding: &[f32]) -> Vec<f32> {
+pub fn unit(embedding: &[f32]) -> Vec<f32> {
     let scale = embedding.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt().recip();
     embedding.iter().map(|&value| (f64::from(value) * scale) as f32).collect()
 }

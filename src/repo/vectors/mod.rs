@@ -4,6 +4,8 @@ mod chunks;
 mod elsewhere;
 pub(crate) mod files;
 mod matrix;
+#[cfg(feature = "postgres")]
+mod pgvector;
 pub(crate) mod registry;
 
 pub use chunks::Vectors;

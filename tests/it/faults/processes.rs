@@ -115,7 +115,10 @@ fn under_umask_000_nothing_is_open_to_others() {
         store.sessions().fork("a", None).unwrap();
         store.uploads().add(Upload::named("notes"), &b"text"[..]).unwrap();
         listed(&store);
-        store.backend().derived_directory().unwrap();
+        store
+            .backend()
+            .derived_directory(&sheafdb::backend::Collection::new("default/conversations"))
+            .unwrap();
         let _staged = store.backend().stage(&mut &b"not attached yet"[..]).unwrap();
         for entry in WalkDir::new(site.root()).into_iter().flatten() {
             let mode = fs::metadata(entry.path()).map_or(0, |metadata| metadata.permissions().mode());

@@ -1,0 +1,145 @@
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{PrunedItem, Pruner};
+use crate::backend::{Entry, Folder, Order, View};
+use crate::error::{Damage, Result};
+use crate::model::{Conversation, SessionHeader, SessionId, TraceHeader};
+use crate::repo::chats::conversations::Conversations;
+use crate::repo::chats::{files, headers};
+use crate::repo::documents::{self, dependents_of};
+use crate::repo::logs::{ALL, objects};
+use crate::repo::{Locks, Reads, Writes};
+
+/// Each commit that erases costs a checkpoint, so it takes many chats.
+const CHATS_PER_COMMIT: usize = 64;
+
+/// A chat and its sub-sessions, with their headers.
+pub type Tree = Vec<Arc<SessionHeader>>;
+
+/// What a folder held when it was decided on.
+struct Seen {
+    entries: Vec<Entry>,
+    header: Option<Vec<u8>>,
+}
+
+impl Seen {
+    fn now(view: &dyn View, folder: &Folder) -> Result<Self> {
+        let header = (headers::CHATS.compute)(view, folder).map(|header| header.summary);
+        Ok(Self { entries: view.entries(folder, "")?, header })
+    }
+
+    fn digest(&self) -> blake3::Hash {
+        blake3::hash(format!("{:?} {:?}", self.entries, self.header).as_bytes())
+    }
+}
+
+impl Pruner<'_> {
+    /// By the id of the chat at the top.
+    pub(super) fn trees(&self) -> Result<BTreeMap<SessionId, Tree>> {
+        self.repo.backend().refresh()?;
+        let all = Conversations::new(self.repo).headers().fetch()?;
+        let parents: HashMap<_, _> = all.iter().map(|header| (&header.id, header.parent.as_ref())).collect();
+        let (mut roots, mut trees) = (HashMap::<&SessionId, &SessionId>::new(), BTreeMap::<_, Tree>::new());
+        for header in &all {
+            let mut path = vec![&header.id];
+            // A person's edit can make parents circular.
+            while let Some(&above) =
+                path.last().filter(|id| !roots.contains_key(**id) && path.len() <= all.len())
+                && let Some(parent) = parents[above].filter(|parent| parents.contains_key(parent))
+            {
+                path.push(parent);
+            }
+            let top = path[path.len() - 1];
+            let root = roots.get(top).copied().unwrap_or(top);
+            roots.extend(path.into_iter().map(|id| (id, root)));
+            trees.entry(root.clone()).or_default().push(header.clone());
+        }
+        Ok(trees)
+    }
+
+    pub(super) fn chats(&mut self) -> Result<()> {
+        let (mut candidates, mut spared_bytes) = (Vec::new(), 0);
+        for (root, tree) in self.trees()? {
+            let detail = tree.iter().find(|header| header.id == root).and_then(|header| header.title.clone());
+            let mut item = PrunedItem { id: root.to_string(), detail, active_at: Timestamp::MIN, bytes: 0 };
+            let (mut digests, mut is_spared) = (HashMap::new(), false);
+            for header in &tree {
+                let folder = self.repo.chat(&header.id)?;
+                let read = self.repo.read(std::slice::from_ref(&folder), |view| {
+                    Ok((Seen::now(view, &folder)?, last_activity(view, &folder)?))
+                });
+                let Some((seen, active_at)) = self.unless_damaged(read)? else {
+                    is_spared = true;
+                    continue;
+                };
+                item.bytes += seen.entries.iter().map(|entry| entry.size).sum::<u64>();
+                item.active_at = item.active_at.max(active_at).max(header.updated_at);
+                let is_as_listed = seen.header == serde_json::to_vec(header).ok();
+                is_spared |= header.pinned || header.damaged || !is_as_listed;
+                self.report
+                    .damage
+                    .extend(header.problem.iter().map(|problem| Damage::new(folder.path(), None, problem)));
+                digests.insert(folder, seen.digest());
+            }
+            // Without any recorded time, nothing says that it is old.
+            if is_spared || item.active_at == Timestamp::UNIX_EPOCH {
+                spared_bytes += item.bytes;
+            } else {
+                candidates.push((item, (self.repo.chat(&root)?, digests)));
+            }
+        }
+        let doomed = self.split_off(&mut candidates, spared_bytes);
+        for some in doomed.chunks(CHATS_PER_COMMIT) {
+            let erased = if self.is_confirmed { self.erase(some)? } else { vec![true; some.len()] };
+            self.report
+                .items
+                .extend(some.iter().zip(erased).filter(|(_, erased)| *erased).map(|(one, _)| one.0.clone()));
+        }
+        Ok(())
+    }
+
+    /// A chat that has been written to, pinned or given a sub-session since it was chosen stays.
+    fn erase(&self, trees: &[(PrunedItem, (Folder, HashMap<Folder, blake3::Hash>))]) -> Result<Vec<bool>> {
+        let locks = trees.iter().fold(Locks::default(), |locks, (_, (root, digests))| {
+            locks.and(Locks::all(digests.keys())).and(dependents_of::<Conversation>(root))
+        });
+        self.repo.write(Ok(locks), |tx| {
+            let erase = |(_, (root, digests)): &(_, (Folder, HashMap<Folder, blake3::Hash>))| {
+                let below = crate::repo::chats::sessions::descendants(tx, root, true)?;
+                for folder in below.iter().filter(|folder| folder.is_in(&root.collection())).chain([root]) {
+                    if digests.get(folder) != Some(&Seen::now(tx, folder)?.digest()) {
+                        return Ok(false);
+                    }
+                }
+                documents::remove_all(tx, below.iter().chain([root])).map(|()| true)
+            };
+            trees.iter().map(erase).collect()
+        })
+    }
+}
+
+/// What a header leaves out: a call to a model, or a reply that is still being streamed.
+fn last_activity(view: &dyn View, folder: &Folder) -> Result<Timestamp> {
+    #[derive(serde::Deserialize)]
+    struct Timed {
+        #[serde(default)]
+        at: Timestamp,
+    }
+    let traced =
+        objects::<TraceHeader>(view, folder, files::TRACES, ALL, Order::Descending)?.next().transpose()?;
+    let mut last = traced.map_or(Timestamp::MIN, |header| header.started_at);
+    for name in files::named_in(view, folder, files::DRAFTS, ".jsonl")? {
+        let mut chunks = objects::<Timed>(
+            view,
+            folder,
+            &format!("{}/{name}.jsonl", files::DRAFTS),
+            ALL,
+            Order::Descending,
+        )?;
+        last = chunks.next().transpose()?.map_or(last, |chunk| chunk.at.max(last));
+    }
+    Ok(last)
+}
