@@ -166,3 +166,12 @@ impl Writer for Batch {
         Ok(Answer::AfterCommit(Box::new(move || value(Ok(out.take().map(shape))))))
     }
 }
+
+impl Writer for &Batch {
+    fn shaped<T: Send + 'static, U: Serialize + 'static>(
+        out: Pending<T>,
+        shape: fn(T) -> U,
+    ) -> Result<Answer> {
+        Batch::shaped(out, shape)
+    }
+}

@@ -22,6 +22,7 @@ pub fn raised(py: Python, error: Error) -> PyErr {
             Some(original) => return original.clone_ref(py),
             None => "StorageError",
         },
+        Error::Unavailable(_) => "UnavailableError",
         Error::OutcomeUnknown(_) => "OutcomeUnknownError",
         Error::ReadOnly => "ReadOnlyError",
         Error::NeedsRecovery => "NeedsRecoveryError",

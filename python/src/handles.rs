@@ -1,5 +1,6 @@
 //! What Python holds: a store, a batch and a subscription.
 
+use std::collections::HashMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -32,6 +33,8 @@ struct Settings {
     lock_timeout: f64,
     trace_bodies: usize,
     secret_key: Option<String>,
+    routes: HashMap<String, PathBuf>,
+    pgvector: Option<String>,
     deterministic: bool,
 }
 
@@ -42,7 +45,12 @@ impl Settings {
         if let Some(key) = self.secret_key {
             options = options.keyring(key.parse()?);
         }
-        options
+        for (section, location) in self.routes {
+            options = options.route(section.parse()?, location);
+        }
+        self.pgvector
+            .into_iter()
+            .fold(options, sheafdb::Options::pgvector)
             .namespace(self.namespace)
             .access(if self.read_only { Access::ReadOnly } else { Access::Create })
             .durability(if self.buffered { Durability::Buffered } else { Durability::Durable })

@@ -113,22 +113,23 @@ pub fn log(port: Items<Json>, call: &mut Call) -> Result<Answer> {
     let entries = |Page { items, next, damage, .. }: Page<LogEntry<Json>>| {
         (items.into_iter().map(Entry::from).collect::<Vec<_>>(), next.map(|next| next.to_string()), damage)
     };
+    let log: String = call.argument("log")?;
     methods!(call {
-        list(log: String, paging: Paging) => {
+        list(paging: Paging) => {
             value(port.log(log).list().limit(paging.limit()).after(paging.after()?).fetch().map(entries))
         },
-        last(log: String, count: usize) => value(port.log(log).last(count).map(entries)),
-        get(log: String, key: String) => value(Ok(port.log(log).get(&key)?.map(Entry::from))),
-        _ => write_log(port, call),
+        last(count: usize) => value(port.log(log).last(count).map(entries)),
+        get(key: String) => value(Ok(port.log(log).get(&key)?.map(Entry::from))),
+        _ => write_log(port, log, call),
     })
 }
 
-pub fn write_log<S: Writer>(port: Items<Json, S>, call: &mut Call) -> Result<Answer> {
+pub fn write_log<S: Writer>(port: Items<Json, S>, log: String, call: &mut Call) -> Result<Answer> {
     methods!(call {
-        append(log: String, value: Json, key: Option<String>) => match key {
+        append(value: Json, key: Option<String>) => match key {
             Some(key) => S::shaped(port.log(log).append_keyed(key, value), |(entry, _)| Entry::from(entry)),
             None => S::shaped(port.log(log).append(value), Entry::from),
         },
-        delete(log: String) => S::answer(port.logs().delete(log)),
+        delete() => S::answer(port.logs().delete(log)),
     })
 }

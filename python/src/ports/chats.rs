@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use sheafdb::{
-    Amendment, Appended, Attachment, Budget, Json, Message, Messages, NewAttachment, NewMessage, Result,
-    Sessions, Summaries, Summary, Trace, Traces,
+    Amendment, Appended, Attachment, Budget, Follower, Json, Message, Messages, NewAttachment, NewMessage,
+    Reads, Result, Sessions, Summaries, Summary, Trace, Traces,
 };
 
 use super::documents;
@@ -51,7 +51,18 @@ pub fn write_sessions<S: Writer>(port: Sessions<S>, call: &mut Call) -> Result<A
 }
 
 pub fn messages(port: Messages, call: &mut Call) -> Result<Answer> {
-    methods!(call {
+    read_messages(&port, |after| port.follow(after), call)
+        .transpose()
+        .unwrap_or_else(|| write_messages(port, call))
+}
+
+/// `None` if the method is not a read.
+pub fn read_messages<S: Reads>(
+    port: &Messages<S>,
+    follow: impl FnOnce(u64) -> Follower,
+    call: &mut Call,
+) -> Result<Option<Answer>> {
+    let answer = methods!(call {
         range(first: u64, last: Option<u64>) => page(port.range(seqs(first, last))),
         last(count: usize) => page(port.last(count)),
         retracted() => page(port.retracted()),
@@ -61,10 +72,11 @@ pub fn messages(port: Messages, call: &mut Call) -> Result<Answer> {
         window(tokens: u64) => page(port.window(Budget::Tokens(tokens))),
         pending_tool_calls() => page(port.pending_tool_calls()),
         drafts(paging: Paging) => fetch!(port.drafts(), paging),
-        wait(after: u64, timeout: f64) => page(port.follow(after).wait(seconds(timeout)?)),
+        wait(after: u64, timeout: f64) => page(follow(after).wait(seconds(timeout)?)),
         open_attachment(attachment: Attachment) => port.open_attachment(&attachment).map(Answer::Content),
-        _ => write_messages(port, call),
-    })
+        _ => return Ok(None),
+    });
+    answer.map(Some)
 }
 
 pub fn write_messages<S: Writer>(port: Messages<S>, call: &mut Call) -> Result<Answer> {

@@ -1,6 +1,6 @@
 //! What every kind of document offers.
 
-use sheafdb::{Document, Documents, Object, Part, Result, Revision, SessionId};
+use sheafdb::{Document, Documents, Object, Part, Reads, Result, Revision, SessionId};
 
 use crate::call::{Answer, Call, Paging, Writer, invalid, parse, value};
 
@@ -9,7 +9,7 @@ pub fn call<T: Document>(port: Documents<T>, call: &mut Call) -> Result<Answer> 
 }
 
 /// `None` if the method is not a read.
-pub fn read<T: Document>(port: &Documents<T>, call: &mut Call) -> Result<Option<Answer>> {
+pub fn read<T: Document, S: Reads>(port: &Documents<T, S>, call: &mut Call) -> Result<Option<Answer>> {
     let answer = methods!(call {
         get(id: String) => value(port.get(id)),
         get_with_revision(id: String) => with_revision(port.get_with_revision(id)),

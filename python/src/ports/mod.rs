@@ -3,6 +3,8 @@
 mod catalog;
 mod chats;
 mod documents;
+mod perspectives;
+mod search;
 mod whole_store;
 
 use sheafdb::{Batch, Json, Result, SessionId, Store};
@@ -28,6 +30,10 @@ pub fn in_store(store: &Store, call: &mut Call) -> Result<Answer> {
         "workflow_runs" => catalog::runs(store.workflow_runs(), call),
         "collection" => catalog::items(store.collection::<Json>(name(call)?), call),
         "log" => catalog::log(store.collection::<Json>(name(call)?), call),
+        "vector_templates" => documents::call(store.vector_templates(), call),
+        "vector_stores" => search::stores(store.vector_stores(), call),
+        "vectors" => search::vectors(store.vectors(name(call)?), call),
+        "perspective" => perspectives::call(&store.perspective(&name(call)?)?, call),
         _ => adapters::call(store, call),
     }
 }
@@ -48,7 +54,11 @@ pub fn in_batch(batch: &mut Batch, call: &mut Call) -> Result<Answer> {
         "workflows" => documents::write(batch.workflows(), call),
         "workflow_runs" => catalog::write_runs(batch.workflow_runs(), call),
         "collection" => documents::write(batch.collection::<Json>(name(call)?), call),
-        "log" => catalog::write_log(batch.collection::<Json>(name(call)?), call),
+        "log" => catalog::write_log(batch.collection::<Json>(name(call)?), name(call)?, call),
+        "vector_templates" => documents::write(batch.vector_templates(), call),
+        "vector_stores" => search::write_stores(batch.vector_stores(), call),
+        "vectors" => search::write_vectors(batch.vectors(name(call)?), call),
+        "perspective" => perspectives::write(&batch.perspective(&name(call)?)?, call),
         _ => Err(call.unknown()),
     }
 }

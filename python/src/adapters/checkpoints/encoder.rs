@@ -168,8 +168,9 @@ struct Run {
 }
 
 fn runs(base: &[Cow<[u8]>], items: &[&[u8]]) -> Vec<Run> {
-    let common =
-        |start: usize, at: usize| base[start..].iter().zip(&items[at..]).take_while(|(a, b)| a == *b).count();
+    let common = |start: usize, at: usize| {
+        base[start..].iter().zip(&items[at..]).take_while(|(a, b)| ***a == ***b).count()
+    };
     let (mut runs, mut at, mut expected, mut index) = (Vec::new(), 0, 0, None);
     // Once the base is used up, the rest is new. So an append hashes nothing.
     while at < items.len() && expected < base.len() {

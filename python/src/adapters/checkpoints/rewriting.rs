@@ -60,8 +60,8 @@ pub fn copy(tx: &Transaction, source: &Thread, target: Ids, chat_channel: &str) 
 
 pub type Survives<'a> = &'a dyn Fn(&Space, &Checkpoint) -> bool;
 
-struct Copy<'a> {
-    tx: &'a Transaction<'a>,
+struct Copy<'a, 't> {
+    tx: &'a Transaction<'t>,
     old: &'a Thread,
     new: Thread,
     survives: Survives<'a>,
@@ -69,8 +69,8 @@ struct Copy<'a> {
     moved: HashMap<Place, u64>,
 }
 
-impl<'a> Copy<'a> {
-    fn run(tx: &'a Transaction<'a>, old: &'a Thread, ids: Ids, survives: Survives<'a>) -> Result<Thread> {
+impl<'a, 't> Copy<'a, 't> {
+    fn run(tx: &'a Transaction<'t>, old: &'a Thread, ids: Ids, survives: Survives<'a>) -> Result<Thread> {
         let mut copy = Self { tx, old, new: Thread::new(ids), survives, moved: HashMap::new() };
         let all = old
             .spaces

@@ -1,0 +1,140 @@
+"""How calls reach the native library, in a store or in a batch, and how results come back."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, BinaryIO, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
+
+from sheafdb import _native
+from sheafdb.errors import DamageWarning, InvalidError
+from sheafdb.types import Damage
+
+T = TypeVar("T")
+P = ParamSpec("P")
+Content = bytes | BinaryIO
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        return value.isoformat()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(
+        "a datetime needs a time zone" if isinstance(value, datetime) else f"{type(value)} is not JSON"
+    )
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain)
+
+
+def to_json(value: object) -> bytes:
+    try:
+        # What stands for a lone surrogate in Python does so in JSON too.
+        return _ENCODER.encode(value).encode(errors="backslashreplace")
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidError(str(error)) from None
+
+
+def warn_of(damage: Sequence[Damage]) -> None:
+    for one in damage:
+        line = f":{one['line']}" if one["line"] else ""
+        warnings.warn(f"{one['path']}{line}: {one['problem']}", DamageWarning, stacklevel=4)
+
+
+class Page(list[T]):
+    """Items in order. Each piece of damage among them has also raised a `DamageWarning`."""
+
+    next: str | None
+    """What to pass as `after` for the next page, if there is one."""
+    damage: list[Damage]
+
+    def __init__(self, answer: Sequence[Any]) -> None:
+        items, self.next, self.damage = answer
+        super().__init__(items)
+        warn_of(self.damage)
+
+
+class Pending(Generic[T]):
+    """The result of a write in a batch."""
+
+    def __init__(self, results: list[Any], index: int) -> None:
+        self._results, self._index = results, index
+
+    @property
+    def result(self) -> T:
+        """It is there once the batch has been committed."""
+        if not self._results:
+            raise InvalidError("the batch has not been committed")
+        result: T = self._results[self._index]
+        return result
+
+
+class Target(Protocol):
+    def call(self, port: str, method: str, arguments: bytes, contents: Sequence[BinaryIO]) -> Any: ...
+
+
+class Now:
+    """In a store, a write returns its result."""
+
+
+class Later:
+    """In a batch, a write returns a `Pending`, and nothing can be read."""
+
+
+When = TypeVar("When", Now, Later)
+
+
+class Port(Generic[When]):
+    """`picks` are what chooses the port among those of its name, such as a chat's id."""
+
+    def __init__(self, target: Target, name: str, *picks: object) -> None:
+        self._target, self._name, self._picks = target, name, picks
+
+    def _call(self, method: str, *arguments: object, contents: Sequence[Content] = ()) -> Any:
+        files = [io.BytesIO(one) if isinstance(one, bytes) else one for one in contents]
+        return self._target.call(self._name, method, to_json(self._picks + arguments), files)
+
+    def _page(self, method: str, limit: int | None, after: str | None, *arguments: object) -> Page[Any]:
+        return Page(self._call(method, {"limit": limit, "after": after}, *arguments))
+
+
+if TYPE_CHECKING:
+
+    class write(Generic[P, T]):
+        def __init__(self, method: Callable[Concatenate[Any, P], T]) -> None: ...
+        @overload
+        def __get__(self, port: Port[Now], owner: object) -> Callable[P, T]: ...
+        @overload
+        def __get__(self, port: Port[Later], owner: object) -> Callable[P, Pending[T]]: ...
+        def __get__(self, port: Any, owner: object) -> Any: ...
+
+else:
+
+    def write(method):
+        """Tells type checkers that the method returns a `Pending` in a batch."""
+        return method
+
+
+class _Content(io.RawIOBase):
+    def __init__(self, reader: _native.Reader) -> None:
+        self._reader = reader
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._reader.read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+    def readall(self) -> bytes:
+        return self._reader.read(2**63)
+
+
+def as_file(reader: _native.Reader) -> BinaryIO:
+    return io.BufferedReader(_Content(reader))
