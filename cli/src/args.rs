@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::commands::documents::{Kind, Target};
 use crate::commands::{migrate, operations, search, setup};
+use crate::location::Location;
 
 /// Plain files with a database's guarantees, for everything that an AI agent must remember.
 #[derive(Parser)]
@@ -22,37 +23,6 @@ pub struct Cli {
 
 const EXIT_STATUS: &str =
     "Exit status: 0 done; 1 failed; 2 wrong usage; 3 done, but something was damaged or skipped.";
-
-#[derive(Args)]
-#[command(next_help_heading = "Store")]
-pub struct Location {
-    /// The store: a directory, or a postgres:// URL
-    #[arg(
-        long,
-        global = true,
-        env = "SHEAF_DATA",
-        hide_env_values = true,
-        default_value = "./data",
-        value_name = "DIR|URL"
-    )]
-    pub data: PathBuf,
-    /// The namespace in it
-    #[arg(long, global = true, default_value = "default", value_name = "NS")]
-    pub namespace: String,
-    /// Keep a section of the store elsewhere, such as uploads=/mnt/files; in the variable, `;` parts several
-    #[arg(
-        long,
-        global = true,
-        env = "SHEAF_ROUTES",
-        hide_env_values = true,
-        value_delimiter = ';',
-        value_name = "SECTION=DIR|URL"
-    )]
-    pub route: Vec<String>,
-    /// The database for vector stores whose backend is pgvector
-    #[arg(long, global = true, env = "SHEAF_PGVECTOR", hide_env_values = true, value_name = "URL")]
-    pub pgvector: Option<String>,
-}
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -180,6 +150,13 @@ pub enum Command {
         after_help = "Example:\n  sheaf migrate new tag_old --kind session\n  sheaf migrate --dry-run\n  sheaf migrate"
     )]
     Migrate(migrate::Args),
+    /// Serve a live, read-only viewer on this machine, and print its URL
+    #[command(after_help = "Example:\n  sheaf ui --port 8000")]
+    Ui {
+        /// The port; 0 takes any [default: 7423, or any if that is taken]
+        #[arg(long)]
+        port: Option<u16>,
+    },
     /// Print completions for a shell
     #[command(
         after_help = "Example:\n  sheaf completions bash > ~/.local/share/bash-completion/completions/sheaf"

@@ -4,8 +4,10 @@ mod args;
 mod commands;
 mod failure;
 mod input;
+mod location;
 mod output;
 mod table;
+mod viewer;
 
 use std::ffi::OsString;
 

@@ -78,8 +78,21 @@ fn add_what_surrounds_them(store: &Store) -> Result {
             .save(Summary::new(2..=5, "Trains to Lyon on Friday: 07:52 (€49) and 09:04 (€35)."));
     }
     if store.traces(TRIP).get("demo-call")?.is_none() {
-        let trace = Trace::new(json!({"tools": ["find_trains"]}), json!({"calls": "find_trains"}));
-        batch.traces(TRIP).record(trace.id("demo-call").agent("assistant").model("scripted").tokens(212, 31));
+        let began = store.sessions().get(TRIP)?.unwrap_or_default().created_at;
+        let calls = [
+            ("demo-call", 19, 1400, 212, 31),
+            ("demo-retry", 37, 300, 305, 0),
+            ("demo-answer", 39, 4200, 305, 96),
+        ];
+        for (id, second, duration_ms, input, output) in calls {
+            let trace = Trace::new(json!({"tools": ["find_trains"]}), json!({"output_tokens": output}));
+            let mut trace =
+                trace.id(id).turn("turn-1").agent("assistant").model("scripted").tokens(input, output);
+            (trace.header.started_at, trace.header.duration_ms) =
+                (began + SignedDuration::from_secs(second), Some(duration_ms));
+            trace.header.error_status = (output == 0).then_some(529);
+            batch.traces(TRIP).record(trace);
+        }
     }
     let files = WorkspaceScope::Session(TRIP.into());
     if store.workspace(&files).size("itinerary.md")?.is_none() {

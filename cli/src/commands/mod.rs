@@ -13,13 +13,13 @@ pub mod setup;
 mod show;
 mod stats;
 mod transfer;
+mod ui;
 
-use std::io::ErrorKind;
+use sheafdb::{Options, Store};
 
-use sheafdb::{Access, Options, Store};
-
-use crate::args::{Command, Location};
+use crate::args::Command;
 use crate::failure::Result;
+use crate::location::Location;
 use crate::output::Output;
 
 pub fn run(command: Command, context: &mut Context) -> Result {
@@ -46,6 +46,7 @@ pub fn run(command: Command, context: &mut Context) -> Result {
         Command::Capture { agent } => perspectives::capture(context, &agent),
         Command::Recover { agent } => perspectives::recover(context, agent.as_deref()),
         Command::Migrate(args) => migrate::migrate(context, args),
+        Command::Ui { port } => ui::ui(context, port),
         Command::Completions { shell } => setup::completions(context, shell),
         Command::Operations(command) => operations::run(command, context),
     }
@@ -71,27 +72,12 @@ impl Context {
         self.reader_with(Store::options())
     }
 
-    /// Opens a store that exists. One that a writer has kept is opened for writing where that is allowed, so that
-    /// it is recovered if need be and its caches are kept; a fresh checkout is left exactly as it is.
     pub fn reader_with(&mut self, options: Options) -> Result<Store> {
-        if self.location.data.join(".sheaf").exists() {
-            match self.open(options.clone().access(Access::Write)) {
-                Err(error) if is_unwritable(&error) => {}
-                opened => return Ok(opened?),
-            }
-        }
-        Ok(self.open(options.access(Access::ReadOnly))?)
+        Ok(self.store.insert(self.location.open_to_read(options)?).clone())
     }
 
-    pub fn open(&mut self, mut options: Options) -> sheafdb::Result<Store> {
-        let Location { data, namespace, route, pgvector } = &self.location;
-        for route in route.iter().filter(|route| !route.trim().is_empty()) {
-            let malformed = || sheafdb::Error::Invalid("a route is SECTION=DIR or SECTION=URL".into());
-            let (section, location) = route.split_once('=').ok_or_else(malformed)?;
-            options = options.route(section.trim().parse()?, location);
-        }
-        let store = pgvector.iter().fold(options, Options::pgvector).namespace(namespace).open(data)?;
-        Ok(self.store.insert(store).clone())
+    pub fn open(&mut self, options: Options) -> sheafdb::Result<Store> {
+        Ok(self.store.insert(self.location.open(options)?).clone())
     }
 
     /// Closes the store, after naming whatever it has set aside.
@@ -102,11 +88,4 @@ impl Context {
         self.store.iter().flat_map(Store::take_notices).for_each(|notice| self.out.warn(notice));
         self.out
     }
-}
-
-fn is_unwritable(error: &sheafdb::Error) -> bool {
-    matches!(
-        error.io_kind(),
-        Some(ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::StorageFull)
-    )
 }

@@ -5,3 +5,4 @@ mod faults;
 mod operations;
 mod perspectives;
 mod support;
+mod viewer;

@@ -1,8 +1,8 @@
 //! Runs the command on a store in a temporary directory.
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -74,4 +74,25 @@ pub fn column(lines: &[Value], field: &str) -> Value {
 #[track_caller]
 pub fn assert_ends(outcome: &Outcome, status: i32, complaint: &str) {
     assert!(outcome.status == status && outcome.stderr.contains(complaint), "{outcome:?}");
+}
+
+/// A command that goes on until it is dropped.
+pub struct Running(Child, BufReader<std::process::ChildStdout>);
+
+impl Running {
+    pub fn start(sandbox: &Sandbox, args: &[&str]) -> Self {
+        let mut child = sandbox.command(args).spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        Self(child, stdout)
+    }
+
+    pub fn line(&mut self) -> String {
+        (&mut self.1).lines().next().expect("the command ended").unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
+    }
 }

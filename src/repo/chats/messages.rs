@@ -84,7 +84,12 @@ impl<'a, S: Reads> Messages<'a, S> {
 
     /// The retracted messages, oldest first.
     pub fn retracted(&self) -> Result<Page<Message>> {
-        Page::gather(self.open(|_| 1..=u64::MAX, Order::Ascending, Which::Retracted)?, usize::MAX)
+        self.retracted_among(..)
+    }
+
+    /// The retracted messages whose seq is in `seqs`, oldest first.
+    pub fn retracted_among(&self, seqs: impl RangeBounds<u64>) -> Result<Page<Message>> {
+        Page::gather(self.open(|_| inclusive(&seqs), Order::Ascending, Which::Retracted)?, usize::MAX)
     }
 
     /// The message with this id, unless it is retracted.

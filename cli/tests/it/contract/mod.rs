@@ -7,12 +7,10 @@ mod keys;
 mod transfer;
 
 use std::fs;
-use std::io::{BufRead, BufReader};
-use std::process::Child;
 
 use walkdir::WalkDir;
 
-use crate::support::{Outcome, Sandbox, assert_ends, column};
+use crate::support::{Outcome, Running, Sandbox, assert_ends, column};
 
 /// A store with the chat `a`, whose messages are `m1` to `m<count>`.
 fn with_chat(count: usize) -> Sandbox {
@@ -35,25 +33,4 @@ fn files(sandbox: &Sandbox) -> Vec<(String, Vec<u8>)> {
 
 fn grep(sandbox: &Sandbox, text: &str) -> bool {
     files(sandbox).iter().any(|(_, bytes)| String::from_utf8_lossy(bytes).contains(text))
-}
-
-/// A command that goes on until it is dropped.
-struct Running(Child, BufReader<std::process::ChildStdout>);
-
-impl Running {
-    fn start(sandbox: &Sandbox, args: &[&str]) -> Self {
-        let mut child = sandbox.command(args).spawn().unwrap();
-        let stdout = BufReader::new(child.stdout.take().unwrap());
-        Self(child, stdout)
-    }
-
-    fn line(&mut self) -> String {
-        (&mut self.1).lines().next().expect("the command ended").unwrap()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        _ = self.0.kill().and_then(|()| self.0.wait());
-    }
 }

@@ -1,0 +1,139 @@
+//! One chat: what surrounds its messages, and a stretch of those.
+
+use serde_json::{Value, json};
+use sheafdb::backend::name_for;
+use sheafdb::graph::Perspective;
+use sheafdb::{Content, Error, Message, Messages, Reads, Result};
+
+use super::api::Asked;
+use super::live::Live;
+use super::markdown::steps;
+
+/// The rest of a longer text is in the raw JSON.
+const SHOWN_CHARS: usize = 20_000;
+const FIRST_STRETCH: u64 = 60;
+const LONGEST_STRETCH: u64 = 1000;
+const MOST_RELATIVES: usize = 200;
+
+pub fn session(live: &Live, id: &str) -> Result<Value> {
+    let store = live.store();
+    store.messages(id).last_seq()?;
+    let (header, drafts, summaries) = (
+        store.sessions().header(id)?,
+        store.messages(id).drafts().fetch()?,
+        store.summaries(id).list().fetch()?,
+    );
+    let shown = |summary: &sheafdb::Summary| json!({"from": summary.from, "to": summary.to, "text": steps(&clipped(&summary.text))});
+    Ok(json!({
+        "folder": name_for(id)?,
+        "header": header,
+        "tree": tree(live, id)?,
+        "summaries": Value::from_iter(summaries.iter().map(shown)),
+        "drafts": Value::from_iter(drafts.iter().map(|draft| json!({"id": draft.id, "text": steps(&clipped(&draft.text))}))),
+        "damage": ([drafts.damage, summaries.damage].concat()),
+    }))
+}
+
+pub fn conversation(own: &Perspective, id: &str) -> Result<Value> {
+    let header = json!({"title": title(own, id)?, "members": own.conversations().members(id)?.external_ids});
+    Ok(
+        json!({"folder": name_for(id)?, "header": header, "tree": [], "summaries": [], "drafts": [], "damage": []}),
+    )
+}
+
+pub fn title(own: &Perspective, id: &str) -> Result<String> {
+    let found = own.conversations().get(id)?;
+    Ok(found.map_or_else(
+        || id.into(),
+        |found| found.topic.unwrap_or(format!("{} {}", found.connector, found.external_id)),
+    ))
+}
+
+/// The sessions from the top-level one down, each before its children.
+fn tree(live: &Live, id: &str) -> Result<Vec<Value>> {
+    let sessions = live.store().sessions();
+    let mut top = sessions.header(id)?;
+    for _ in 0..MOST_RELATIVES {
+        let Some(parent) = top.as_ref().and_then(|header| header.parent.as_ref()) else { break };
+        let Some(parent) = sessions.header(parent)? else { break };
+        top = Some(parent);
+    }
+    let (mut left, mut tree) = (Vec::from_iter(top.map(|top| (0, top))), Vec::new());
+    while let Some((depth, header)) = left.pop().filter(|_| tree.len() < MOST_RELATIVES) {
+        let mut children =
+            sessions.headers().children_of(&header.id).limit(MOST_RELATIVES).cached().fetch()?.items;
+        children.sort_by_key(|child| std::cmp::Reverse(child.created_at));
+        left.extend(children.into_iter().map(|child| (depth + 1, child)));
+        tree.push(
+            json!({"id": header.id, "title": header.title, "count": header.message_count, "depth": depth}),
+        );
+    }
+    Ok(tree)
+}
+
+/// The seqs `from` to `to`, by default the newest, with the retracted messages and with damage where it lies.
+pub fn messages<S: Reads>(port: &Messages<S>, asked: &Asked) -> Result<Value> {
+    let last = port.last_seq()?;
+    let to = asked.to.map_or(last, |to| to.min(last));
+    let from = asked
+        .from
+        .unwrap_or(to.saturating_sub(FIRST_STRETCH) + 1)
+        .min(to)
+        .max(to.saturating_sub(LONGEST_STRETCH) + 1);
+    let (mut items, mut before) = (Vec::new(), from - 1);
+    // The end is left open, so that a torn last line is met too.
+    for message in port.stream(from..=if to == last { u64::MAX } else { to })? {
+        let item = match message {
+            Ok(message) => shown(&message, false),
+            Err(Error::Damaged(damage)) => json!({ "damage": damage }),
+            Err(error) => return Err(error),
+        };
+        before = item["seq"].as_u64().unwrap_or(before);
+        items.push((before, item));
+    }
+    items.extend(port.retracted_among(from..=to)?.iter().map(|message| (message.seq, shown(message, true))));
+    items.sort_by_key(|(seq, _)| *seq);
+    Ok(
+        json!({"from": from, "to": to, "last": last, "items": Value::from_iter(items.into_iter().map(|(_, item)| item))}),
+    )
+}
+
+/// The one at `from`, retracted or not.
+pub fn message<S: Reads>(port: &Messages<S>, asked: &Asked) -> Result<Option<Message>> {
+    let seq = asked.from.unwrap_or(0);
+    Ok(port.range(seq..=seq)?.items.pop().or(port.retracted_among(seq..=seq)?.items.pop()))
+}
+
+fn shown(message: &Message, is_retracted: bool) -> Value {
+    let Content { text, tool_calls, tool_results, .. } = message.content();
+    let is_opaque = text.is_empty() && tool_calls.is_empty() && tool_results.is_empty();
+    let calls = tool_calls
+        .iter()
+        .map(|call| json!({"id": call.id, "name": call.name, "text": clipped(&call.arguments)}));
+    let results =
+        tool_results.iter().map(|result| json!({"id": result.call_id, "text": clipped(&result.text)}));
+    json!({
+        "seq": message.seq,
+        "at": message.at,
+        "role": message.role,
+        "sender": message.sender,
+        "tokens": message.token_count,
+        "attachments": message.attachments,
+        "retracted": is_retracted,
+        "text": steps(&clipped(&text)),
+        "calls": Value::from_iter(calls),
+        "results": Value::from_iter(results),
+        "body": is_opaque.then(|| clipped(message.body.as_str())),
+    })
+}
+
+fn clipped(text: &str) -> String {
+    match text.char_indices().nth(SHOWN_CHARS) {
+        Some((end, _)) => format!(
+            "{}\n\n… ({} more in the JSON)",
+            &text[..end],
+            indicatif::HumanBytes((text.len() - end) as u64)
+        ),
+        None => text.into(),
+    }
+}
