@@ -1,4 +1,4 @@
-//! Times Sheaf beside SQLite, and prints one table. `docs/performance.md` describes the method.
+//! Times Sheaf beside SQLite, and prints the tables. `docs/performance.md` describes the method.
 
 mod corpus;
 mod engine;
@@ -13,12 +13,12 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::corpus::Corpus;
-use crate::report::Report;
-use crate::workloads::{Bench, ROWS, appends};
+use crate::report::Target;
+use crate::workloads::{Bench, ROWS, appends, growth, postgres};
 
 #[derive(Parser)]
 struct Args {
-    /// Run only these rows, such as `1,2,save`
+    /// Run only these rows, such as `1,2,save`; `growth` and `postgres` are the further tables
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
     /// Take the messages from this file of chats, in the import format [default: generated ones]
@@ -36,23 +36,42 @@ struct Args {
     /// Time Sheaf alone, for a profiler
     #[arg(long)]
     alone: bool,
+    /// Also time Sheaf beside plain SQL in the database at this URL, in schemas that are dropped afterwards
+    #[arg(long)]
+    postgres: Option<String>,
+    /// Do one task of the growth table in this new process
+    #[arg(long, hide = true, num_args = 2)]
+    child: Vec<String>,
     /// Be one writer of the row with several processes
     #[arg(long, hide = true, num_args = 3)]
     writer: Vec<String>,
 }
 
 fn main() -> Result<()> {
-    let Args { only, messages, dir, rounds, shrink, alone, writer } = Args::parse();
+    let Args { only, messages, dir, rounds, shrink, alone, postgres, child, writer } = Args::parse();
     let corpus = messages.as_deref().map_or_else(|| Ok(Corpus::generated()), Corpus::read)?;
     let bench = Bench { corpus, messages, dir, rounds, shrink, alone };
     if let [engine, store, index] = &writer[..] {
         return appends::be_writer(&bench, engine, store.as_ref(), index.parse()?);
     }
-    std::fs::create_dir_all(&bench.dir)?;
-    let mut report = Report::begin(&bench.corpus);
-    for row in ROWS.iter().filter(|row| only.is_empty() || only.iter().any(|key| key == row.key)) {
-        report.add(row, (row.run)(&bench)?);
+    if let [task, store] = &child[..] {
+        return growth::be_child(&bench, task, store.as_ref());
     }
-    report.end();
-    Ok(())
+    std::fs::create_dir_all(&bench.dir)?;
+    let is_wanted = |key: &str| only.is_empty() || only.iter().any(|wanted| wanted == key);
+    println!("SQLite {}; messages of {} bytes on average.", rusqlite::version(), bench.corpus.mean_bytes());
+    report::head("Workload", "Sheaf", "SQLite");
+    let mut numbered = Vec::new();
+    for row in ROWS.iter().filter(|row| is_wanted(row.key)) {
+        let times = (row.run)(&bench)?;
+        report::row(&format!("`{}` {}", row.key, row.name), &times, row.target);
+        numbered.extend(row.key.parse::<u8>().is_ok().then(|| times.speedup()));
+        if row.key == "9" && numbered.len() == 9 {
+            report::geometric_mean("geometric mean of 1 to 9", &numbered, Target::AtLeast(2.0));
+        }
+    }
+    if is_wanted("growth") {
+        growth::growth(&bench)?;
+    }
+    postgres.filter(|_| is_wanted("postgres")).map_or(Ok(()), |url| postgres::postgres(&bench, &url))
 }

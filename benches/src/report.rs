@@ -1,42 +1,53 @@
-//! The table, in Markdown.
+//! The tables, in Markdown.
 
-use std::time::Duration;
+use crate::workloads::Times;
 
-use crate::corpus::Corpus;
-use crate::workloads::{Row, Times};
-
-/// The numbered rows, over which the geometric mean is taken.
-const HEADLINE_ROWS: usize = 9;
-
-pub struct Report {
-    headline_ratios: Vec<f64>,
+#[derive(Clone, Copy)]
+pub enum Target {
+    None,
+    /// As a multiple of the peer's speed.
+    AtLeast(f64),
+    /// As a multiple of the other side's cost.
+    AtMost(f64),
 }
 
-impl Report {
-    pub fn begin(corpus: &Corpus) -> Self {
-        println!("SQLite {}; messages of {} bytes on average.\n", rusqlite::version(), corpus.mean_bytes());
-        println!("| Row | Workload | Sheaf | Peer | Ratio | Target |\n|---|---|--:|--:|--:|--:|");
-        Self { headline_ratios: Vec::new() }
-    }
+pub fn head(subject: &str, first: &str, second: &str) {
+    println!("\n| {subject} | {first} | {second} | Ratio | Target |\n|---|--:|--:|--:|--:|");
+}
 
-    pub fn add(&mut self, row: &Row, Times { sheaf, peer }: Times) {
-        let ratio = peer.div_duration_f64(sheaf);
-        self.headline_ratios.extend(row.key.parse::<u8>().is_ok().then_some(ratio));
-        let target = match row.target {
-            Some(target) if ratio < target => format!("{target} (missed)"),
-            target => target.map(|target| target.to_string()).unwrap_or_default(),
-        };
-        println!("| {} | {} | {} | {} | {ratio:.2} | {target} |", row.key, row.name, time(sheaf), time(peer));
-    }
+pub fn row(name: &str, times: &Times, target: Target) {
+    let ratio = if let Target::AtMost(_) = target { times.speedup().recip() } else { times.speedup() };
+    println!(
+        "| {name} | {:.1?} | {:.1?} | {ratio:.2} | {} |",
+        times.sheaf,
+        times.peer,
+        verdict(ratio, target)
+    );
+}
 
-    pub fn end(self) {
-        if self.headline_ratios.len() == HEADLINE_ROWS {
-            let mean = self.headline_ratios.iter().product::<f64>().powf(1.0 / HEADLINE_ROWS as f64);
-            println!("| | geometric mean of 1 to {HEADLINE_ROWS} | | | {mean:.2} | 2 |");
-        }
+pub fn geometric_mean(name: &str, ratios: &[f64], target: Target) {
+    let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
+    println!("| **{name}** | | | **{mean:.2}** | {} |", verdict(mean, target));
+}
+
+pub fn memory_head() {
+    println!("\n| Peak memory | Measured | Limit |\n|---|--:|--:|");
+}
+
+pub fn memory_row(name: &str, bytes: u64, limit: u64) {
+    let size =
+        |bytes| if bytes < 1_000_000 { format!("{bytes} B") } else { format!("{} MB", bytes / 1_000_000) };
+    println!("| {name} | {} | {}{} |", size(bytes), size(limit), missed(bytes >= limit));
+}
+
+fn verdict(ratio: f64, target: Target) -> String {
+    match target {
+        Target::None => String::new(),
+        Target::AtLeast(least) => format!("{least}{}", missed(ratio < least)),
+        Target::AtMost(most) => format!("≤ {most}{}", missed(ratio > most)),
     }
 }
 
-fn time(time: Duration) -> String {
-    format!("{time:.1?}")
+fn missed(is_missed: bool) -> &'static str {
+    if is_missed { ", missed" } else { "" }
 }

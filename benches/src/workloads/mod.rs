@@ -2,8 +2,12 @@
 
 pub mod appends;
 mod documents;
+pub mod growth;
 mod import;
+mod perspectives;
+pub mod postgres;
 mod reads;
+mod search;
 mod turns;
 
 use std::path::PathBuf;
@@ -14,14 +18,14 @@ use tempfile::TempDir;
 
 use crate::corpus::Corpus;
 use crate::engine::{Engine, Setup};
+use crate::report::Target;
 use crate::sheaf::Sheaf;
 use crate::sqlite::Sqlite;
 
 pub struct Row {
     pub key: &'static str,
     pub name: &'static str,
-    /// As a multiple of the peer's speed.
-    pub target: Option<f64>,
+    pub target: Target,
     pub run: fn(&Bench) -> Result<Times>,
 }
 
@@ -36,7 +40,7 @@ macro_rules! both {
 }
 
 const fn row(key: &'static str, name: &'static str, target: f64, run: fn(&Bench) -> Result<Times>) -> Row {
-    Row { key, name, target: if target > 0.0 { Some(target) } else { None }, run }
+    Row { key, name, target: if target > 0.0 { Target::AtLeast(target) } else { Target::None }, run }
 }
 
 const NO_TARGET: f64 = 0.0;
@@ -58,6 +62,10 @@ pub const ROWS: &[Row] = &[
     row("save", "update one document", 0.8, both!(documents::save)),
     row("create", "create a session", NO_TARGET, both!(documents::create)),
     row("delete", "delete a session", NO_TARGET, both!(documents::delete)),
+    row("capture", "capture a bot's message", NO_TARGET, perspectives::capture),
+    row("claim", "claim and complete an intake item", NO_TARGET, perspectives::claim),
+    row("text", "full-text top 20 in 1,000,000 messages, beside FTS5", 2.0, search::text),
+    row("vectors", "exact top 10 in 100,000 × 384 vectors, beside sqlite-vec", 2.0, search::vectors),
 ];
 
 pub const USER: &str = "ada";
@@ -76,6 +84,12 @@ pub struct Bench {
 pub struct Times {
     pub sheaf: Duration,
     pub peer: Duration,
+}
+
+impl Times {
+    pub fn speedup(&self) -> f64 {
+        self.peer.div_duration_f64(self.sheaf)
+    }
 }
 
 /// One side, ready to be timed again and again. Each call returns the time of one operation.

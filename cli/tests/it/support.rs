@@ -77,7 +77,7 @@ pub fn assert_ends(outcome: &Outcome, status: i32, complaint: &str) {
 }
 
 /// A command that goes on until it is dropped.
-pub struct Running(Child, BufReader<std::process::ChildStdout>);
+pub struct Running(pub Child, BufReader<std::process::ChildStdout>);
 
 impl Running {
     pub fn start(sandbox: &Sandbox, args: &[&str]) -> Self {
