@@ -50,7 +50,7 @@ struct Args {
 fn main() -> Result<()> {
     let Args { only, messages, dir, rounds, shrink, alone, postgres, child, writer } = Args::parse();
     let corpus = messages.as_deref().map_or_else(|| Ok(Corpus::generated()), Corpus::read)?;
-    let bench = Bench { corpus, messages, dir, rounds, shrink, alone };
+    let mut bench = Bench { corpus, messages, dir, rounds, shrink, alone };
     if let [engine, store, index] = &writer[..] {
         return appends::be_writer(&bench, engine, store.as_ref(), index.parse()?);
     }
@@ -58,6 +58,8 @@ fn main() -> Result<()> {
         return growth::be_child(&bench, task, store.as_ref());
     }
     std::fs::create_dir_all(&bench.dir)?;
+    let scratch = tempfile::tempdir_in(&bench.dir)?;
+    bench.dir = scratch.path().into();
     let is_wanted = |key: &str| only.is_empty() || only.iter().any(|wanted| wanted == key);
     println!("SQLite {}; messages of {} bytes on average.", rusqlite::version(), bench.corpus.mean_bytes());
     report::head("Workload", "Sheaf", "SQLite");

@@ -134,14 +134,14 @@ pub fn check_entry(path: &str) -> Result<()> {
     limits::check_bytes("a path", path.len(), ENTRY_BYTES)?;
     for part in path.split('/') {
         limits::check_bytes("a file name", part.len(), SEGMENT_BYTES)?;
-        let stem = part.split('.').next().unwrap_or(part).to_ascii_lowercase();
+        let stem = || part.split('.').next().unwrap_or(part).to_ascii_lowercase();
         let problem = match part {
             "" => "it is empty or absolute, or has an empty part",
             "." | ".." => "`.` and `..` could leave its scope",
             _ if part.contains(['\\', '\0']) => "it has a backslash or a NUL",
             _ if part.starts_with(TEMP_PREFIX) => "names that start with `.sheaf-` are reserved",
             _ if cfg!(windows)
-                && (part.contains(':') || part.ends_with(['.', ' ']) || is_windows_device(&stem)) =>
+                && (part.contains(':') || part.ends_with(['.', ' ']) || is_windows_device(&stem())) =>
             {
                 "Windows gives that name another meaning"
             }

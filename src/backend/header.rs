@@ -13,7 +13,7 @@ use crate::error::Result;
 pub struct Indexer {
     /// Changes whenever `compute` does, so that stored headers are computed again.
     pub version: u32,
-    /// The entries that `compute` reads.
+    /// The entries that `compute` may read; at most eight.
     pub inputs: &'static [&'static str],
     /// The header of a folder, from that folder alone, or `None` if it is not to be listed.
     pub compute: fn(&dyn View, &Folder) -> Option<Header>,

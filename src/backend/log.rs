@@ -133,7 +133,8 @@ pub fn leading_seq(json: &[u8]) -> Option<u64> {
     let digits = json.strip_prefix(b"{\"seq\":")?;
     let end =
         digits.iter().take(17).position(|byte| !byte.is_ascii_digit()).filter(|&end| digits[end] == b',')?;
-    str::from_utf8(&digits[..end]).ok()?.parse().ok().filter(|seq| (1..=MAX_SEQ).contains(seq))
+    let seq = digits[..end].iter().fold(0, |seq, digit| seq * 10 + u64::from(digit - b'0'));
+    (1..=MAX_SEQ).contains(&seq).then_some(seq)
 }
 
 /// The value of a line's key.

@@ -72,14 +72,13 @@ impl Table {
     }
 
     pub fn scan(&self, scan: &Scan) -> Vec<Arc<Row>> {
-        let mut narrowest = &self.all;
+        let (mut narrowest, mut filters) = (&self.all, Vec::new());
         for group in &scan.groups {
-            match self.groups.get(group) {
-                Some(rows) if rows.len() < narrowest.len() => narrowest = rows,
-                Some(_) => {}
-                None => return Vec::new(),
-            }
+            let Some(rows) = self.groups.get(group) else { return Vec::new() };
+            filters.extend((rows.len() < self.all.len()).then_some((group, rows)));
+            narrowest = if rows.len() < narrowest.len() { rows } else { narrowest };
         }
+        filters.retain(|(_, rows)| !std::ptr::eq(*rows, narrowest));
         let start = if scan.after.rank.is_empty() && scan.after.name.is_empty() {
             Bound::Unbounded
         } else {
@@ -91,7 +90,7 @@ impl Table {
         };
         let rows = narrowest.range((start, Bound::Unbounded)).map(|ranked| &ranked.0);
         let mut page = Vec::with_capacity(scan.limit.min(narrowest.len()));
-        let is_member = |row: &&Arc<Row>| scan.groups.iter().all(|group| row.header.groups.contains(group));
+        let is_member = |row: &&Arc<Row>| filters.iter().all(|(group, _)| row.header.groups.contains(group));
         page.extend(rows.filter(is_member).take(scan.limit).cloned());
         page
     }

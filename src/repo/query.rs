@@ -56,14 +56,17 @@ impl<T> Page<T> {
     }
 
     /// Takes up to `limit` items, and the damage on the way to them.
-    pub(crate) fn gather(mut items: impl Iterator<Item = Result<T>>, limit: usize) -> Result<Self> {
-        let mut page = Self::default();
-        while page.items.len() < limit
+    pub(crate) fn gather(items: impl Iterator<Item = Result<T>>, limit: usize) -> Result<Self> {
+        Self::default().filled(items, limit)
+    }
+
+    pub(crate) fn filled(mut self, mut items: impl Iterator<Item = Result<T>>, limit: usize) -> Result<Self> {
+        while self.items.len() < limit
             && let Some(item) = items.next()
         {
-            page.push(item)?;
+            self.push(item)?;
         }
-        Ok(page)
+        Ok(self)
     }
 }
 

@@ -138,14 +138,22 @@ pub fn one_line(json: &str) -> Cow<'_, str> {
 
 /// Valid JSON without any space between its tokens.
 pub fn without_spaces(json: &str) -> Vec<u8> {
-    let (mut tokens, mut kept) = (json.as_bytes().to_vec(), 0);
+    let (mut tokens, mut kept) = (vec![0; json.len()], 0);
     let (mut in_string, mut is_escaped) = (false, false);
-    // Without branches: text with many escapes would mispredict them.
-    for &byte in json.as_bytes() {
-        tokens[kept] = byte;
-        kept += usize::from(in_string | (byte > b' '));
-        in_string ^= (byte == b'"') & !is_escaped;
-        is_escaped = (byte == b'\\') & !is_escaped;
+    for chunk in json.as_bytes().chunks(32) {
+        let is_special = |byte: &u8| matches!(byte, b'"' | b'\\');
+        if in_string && !is_escaped && !chunk.iter().fold(false, |any, byte| any | is_special(byte)) {
+            tokens[kept..kept + chunk.len()].copy_from_slice(chunk);
+            kept += chunk.len();
+            continue;
+        }
+        // Without branches: text with many escapes would mispredict them.
+        for &byte in chunk {
+            tokens[kept] = byte;
+            kept += usize::from(in_string | (byte > b' '));
+            in_string ^= (byte == b'"') & !is_escaped;
+            is_escaped = (byte == b'\\') & !is_escaped;
+        }
     }
     tokens.truncate(kept);
     tokens

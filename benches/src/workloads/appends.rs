@@ -46,7 +46,7 @@ fn in_threads<E: Engine>(bench: &Bench, setup: Setup, threads: usize, chats: usi
 pub fn by_processes<E: Engine>(bench: &Bench) -> Result<impl Round> {
     Ok(move || {
         let (mut store, count) = (bench.store::<E>(Setup::default(), CHATS, 1)?, bench.size(APPENDS));
-        let start = |index| start_writer(bench, E::NAME, store.directory.path(), index);
+        let start = |index| start_writer(bench, E::NAME, &store.directory, index);
         let mut writers = (0..PROCESSES).map(start).collect::<Result<Vec<_>>>()?;
         timed(count, || {
             writers.iter_mut().for_each(|writer| drop(writer.stdin.take()));

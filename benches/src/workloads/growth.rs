@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use sheafdb::{ExportFormat, ImportOptions, NewMessage, Session, Store, Upload};
-use tempfile::TempDir;
 
-use super::{Bench, USER, chat_ids, import, perspectives, timed};
+use super::{Bench, Scratch, USER, chat_ids, import, perspectives, timed};
 use crate::engine::Setup;
 use crate::report::{self, Target};
 use crate::sheaf::Sheaf;
@@ -23,22 +22,19 @@ pub fn growth(bench: &Bench) -> Result<()> {
     let (long, short) = (chat_of(bench, bench.size(1_000_000))?, chat_of(bench, 1000)?);
     for (task, name) in [("append", "append"), ("keyed", "append with an external id"), ("last", "last 50")] {
         let name = format!("{name}, 1,000,000 messages against 1,000");
-        let again = |directory: &TempDir| {
-            let store = Store::open(directory.path())?;
+        let again = |directory: &Path| {
+            let store = Store::open(directory)?;
             timed(200, || (0..200).try_for_each(|_| operate(bench, &store, task)))
         };
         report::row(&name, &bench.compare(|| again(&long), || again(&short))?, FLAT);
-        let times =
-            bench.compare(|| time_in_child(task, long.path()), || time_in_child(task, short.path()))?;
+        let times = bench.compare(|| time_in_child(task, &long), || time_in_child(task, &short))?;
         report::row("the same, once in a new process", &times, FLAT);
     }
 
     let (many, few) = (sessions(bench, bench.size(100_000))?, sessions(bench, 1000)?);
-    let times =
-        bench.compare(|| time_in_child("cached", many.path()), || time_in_child("cached", few.path()))?;
+    let times = bench.compare(|| time_in_child("cached", &many), || time_in_child("cached", &few))?;
     report::row("open and cached first page, 100,000 sessions against 1,000", &times, Target::AtMost(3.0));
-    let times =
-        bench.compare(|| time_in_child("checked", many.path()), || parse_every_session(many.path()))?;
+    let times = bench.compare(|| time_in_child("checked", &many), || parse_every_session(&many))?;
     report::row(
         "open and checked first page, against parsing every `session.json`",
         &times,
@@ -49,11 +45,11 @@ pub fn growth(bench: &Bench) -> Result<()> {
     report::row("claim and complete, after 30,000 finished items against none", &times, FLAT);
 
     report::memory_head();
-    let added = in_child("index", many.path())?.1.saturating_sub(in_child("index", few.path())?.1);
+    let added = in_child("index", &many)?.1.saturating_sub(in_child("index", &few)?.1);
     let per_session = added / bench.size(100_000).saturating_sub(1000).max(1) as u64;
     report::memory_row("each indexed session", per_session, 1000);
-    let scratch = tempfile::tempdir_in(&bench.dir)?;
-    import::write_chats(bench, &File::create(scratch.path().join("chats.jsonl"))?, bench.size(5000))?;
+    let scratch = bench.directory()?;
+    import::write_chats(bench, &File::create(scratch.join("chats.jsonl"))?, bench.size(5000))?;
     for (task, name, store) in [
         ("import", "import 1,000,000 messages", &scratch),
         ("export", "export a chat of 1,000,000 messages", &long),
@@ -62,13 +58,13 @@ pub fn growth(bench: &Bench) -> Result<()> {
         ("backup", "back up 100,000 sessions", &many),
         ("upload", "stream 1 GB in and out", &scratch),
     ] {
-        report::memory_row(name, in_child(task, store.path())?.1, MEMORY_LIMIT);
+        report::memory_row(name, in_child(task, store)?.1, MEMORY_LIMIT);
     }
     Ok(())
 }
 
 /// A closed store with one chat, whose messages all have external ids, and whose index of those is built.
-fn chat_of(bench: &Bench, count: usize) -> Result<TempDir> {
+fn chat_of(bench: &Bench, count: usize) -> Result<Scratch> {
     let fixture = bench.store::<Sheaf>(Setup::default(), 1, 1)?;
     let messages = fixture.engine.0.messages(&fixture.chats[0]);
     let message =
@@ -81,7 +77,7 @@ fn chat_of(bench: &Bench, count: usize) -> Result<TempDir> {
 }
 
 /// A closed store that has been listed before.
-fn sessions(bench: &Bench, count: usize) -> Result<TempDir> {
+fn sessions(bench: &Bench, count: usize) -> Result<Scratch> {
     let fixture = bench.store::<Sheaf>(Setup::default(), count, count.div_ceil(1000))?;
     // A file that has just been written is read again by every listing, in case it changes within the same tick.
     std::thread::sleep(Duration::from_secs(3));
@@ -132,7 +128,7 @@ pub fn be_child(bench: &Bench, task: &str, directory: &Path) -> Result<()> {
             &ImportOptions::default(),
             drop,
         )?,
-        "backup" => _ = store.backup(tempfile::tempdir_in(&bench.dir)?.path().join("store.tar.zst"), drop)?,
+        "backup" => _ = store.backup(directory.with_extension("tar.zst"), drop)?,
         task => operate(bench, &store, task)?,
     }
     let (time, status) = (began.elapsed(), fs::read_to_string("/proc/self/status")?);

@@ -10,11 +10,10 @@ mod reads;
 mod search;
 mod turns;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tempfile::TempDir;
 
 use crate::corpus::Corpus;
 use crate::engine::{Engine, Setup};
@@ -110,10 +109,14 @@ impl Bench {
         full.div_ceil(self.shrink)
     }
 
+    pub fn directory(&self) -> Result<Scratch> {
+        Ok(Scratch(tempfile::tempdir_in(&self.dir)?.keep()))
+    }
+
     /// A new store with `count` empty chats, dealt out among `users`.
     pub fn store<E: Engine>(&self, setup: Setup, count: usize, users: usize) -> Result<Fixture<E>> {
-        let directory = tempfile::tempdir_in(&self.dir)?;
-        let mut engine = E::open(directory.path(), setup)?;
+        let directory = self.directory()?;
+        let mut engine = E::open(&directory, setup)?;
         let chats = chat_ids(count);
         let sessions: Vec<_> =
             (0..).zip(&chats).map(|(index, id)| (id.clone(), user(index % users))).collect();
@@ -126,7 +129,27 @@ impl Bench {
 pub struct Fixture<E> {
     pub engine: E,
     pub chats: Vec<String>,
-    pub directory: TempDir,
+    pub directory: Scratch,
+}
+
+/// A directory whose files are emptied when it is dropped, and removed only when the whole run is over. To make a
+/// file, ext4 without a journal passes over each inode freed in the last minutes, so removals would slow the next round.
+pub struct Scratch(PathBuf);
+
+impl std::ops::Deref for Scratch {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let files =
+            walkdir::WalkDir::new(&self.0).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+        files.for_each(|file| drop(std::fs::File::create(file.path())));
+    }
 }
 
 /// As long as a UUID, and the same in every process.

@@ -44,7 +44,7 @@ impl<E: Engine> Fixture<E> {
     pub fn reopen(self, setup: Setup) -> Result<Self> {
         let Self { engine, chats, directory } = self;
         drop(engine);
-        Ok(Self { engine: E::open(directory.path(), setup)?, chats, directory })
+        Ok(Self { engine: E::open(&directory, setup)?, chats, directory })
     }
 
     fn load(&mut self) -> Result<Tally> {

@@ -15,7 +15,7 @@ use super::lock::{Lock, Wait};
 use super::paths;
 use super::prepare::Prepared;
 use super::record::Record;
-use super::state::{State, Tail};
+use super::state::{Phase, State, Tail};
 use crate::error::{Error, Result};
 use crate::sync;
 
@@ -197,13 +197,21 @@ fn see_through(engine: &Engine, written: &Written, own: &mut [Own]) -> Result<()
     };
     let mut lock = Lock::open(&engine.root, &engine.config, paths::FLUSH_LOCK)?;
     let mut wait = Wait::new(&engine.root, &engine.config);
+    // The engine's files were checked a moment ago, unless there has been a wait since.
+    let mut has_waited = false;
     while !lock.try_acquire(Sharing::Exclusive)? {
+        has_waited = true;
         wait.pause(paths::FLUSH_LOCK)?;
         if written.control.state.read().as_ref().map_or(Ok(false), is_done)? {
             return Ok(());
         }
     }
-    let mut flusher = match engine.state_under_lock()? {
+    let is_in_order = |state: &State| !has_waited && state.head.phase == Phase::Idle;
+    let found = match written.control.state.read().filter(is_in_order) {
+        Some(state) => Some((written.control.clone(), state)),
+        None => engine.state_under_lock()?,
+    };
+    let mut flusher = match found {
         Some((control, state)) => Flusher { config: &engine.config, control, state, lock },
         None => {
             drop(lock);

@@ -1,5 +1,7 @@
 //! The engine's open files under `.sheaf/`, and how a handle comes to have them.
 
+use std::sync::Mutex;
+
 use super::config::{Access, Config, Tuning};
 use super::disk::{Mode, Sharing};
 use super::journal::Journal;
@@ -9,12 +11,14 @@ use super::paths;
 use super::root::{Handle, Root};
 use super::shared::Shared;
 use super::state::{Phase, RING_START, State, StateFile};
+use super::touched::TouchedSoFar;
 use crate::error::Result;
 
 pub struct Control {
     pub journal: Journal,
     pub state: StateFile,
     pub facts: FactsCache,
+    pub touched: Mutex<TouchedSoFar>,
     identity: u64,
 }
 
@@ -40,6 +44,7 @@ impl Control {
             journal: Journal(journal),
             facts: FactsCache { state: state.clone(), buckets: fact_buckets, is_writable },
             state,
+            touched: Mutex::default(),
             identity: root.at(paths::JOURNAL, root.disk().identity(paths::JOURNAL))?,
         }))
     }

@@ -1,6 +1,5 @@
 //! What the holder of the flush lock does: flush the journal, apply records in order, and checkpoint.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::apply::Applier;
@@ -10,13 +9,14 @@ use super::disk::Flush;
 use super::journal::Place;
 use super::lock::Lock;
 use super::prepare::Prepared;
-use super::record::{Edit, Record};
+use super::record::Record;
 use super::redirty::redirty;
-use super::root::{ancestors, join};
 use super::state::{Head, Phase, State, Tail};
-use super::{paths, snapshot, stage};
-use crate::backend::{Erasure, Folder};
+use super::touched::Touched;
+use super::{paths, stage};
+use crate::backend::Folder;
 use crate::error::{Damage, Error, Result};
+use crate::sync;
 
 /// A record that this process wrote, so it need not be read back.
 pub struct Own<'a> {
@@ -63,7 +63,7 @@ impl Flusher<'_> {
         let folders = records.iter().flat_map(|record| &record.folders).map(|change| &change.folder);
         control.state.announce(&mut self.state.head, folders);
         let unflushed_in = (self.state.head.flushed < end.offset).then_some(self.state.head.generation);
-        for (step, record) in steps.into_iter().zip(records) {
+        for (step, record) in steps.into_iter().zip(records.iter().copied()) {
             let prepared = step.ok().filter(|_| are_prepared_intact).map(|at| &mut *own[at].prepared);
             let mut applier = Applier {
                 root: control.root(),
@@ -75,6 +75,7 @@ impl Flusher<'_> {
             applier.apply(std::slice::from_ref(record))?;
             self.state.head.stripes ^= record.stripes;
         }
+        sync::lock(&control.touched).add(self.state.head.applied, &records, end);
         self.state.head.applied = end;
         self.publish();
         Ok(())
@@ -99,12 +100,14 @@ impl Flusher<'_> {
         if end.is_start() && control.journal.read(end)?.is_none() {
             return Ok(());
         }
-        let (mut touched, mut doubtful) = (Touched::default(), Vec::new());
-        let replayed = control.journal.replay(|record| {
+        let (mut doubtful, is_in_doubt) = (Vec::new(), self.state.head.is_flushing_files);
+        let known = sync::lock(&control.touched).take(end.epoch).filter(|_| !is_in_doubt);
+        let (from, mut touched) = known.unwrap_or((Place::start(end.epoch), Touched::default()));
+        let replayed = control.journal.replay_from(from, |record| {
             touched.add(&record);
-            doubtful.extend(self.state.head.is_flushing_files.then_some(record));
+            doubtful.extend(is_in_doubt.then_some(record));
         })?;
-        if replayed.is_none_or(|replayed| replayed.offset < end.offset) {
+        if replayed.offset < end.offset {
             return Err(self.lost_record());
         }
         redirty(control.root(), &doubtful)?;
@@ -213,51 +216,5 @@ impl Flusher<'_> {
 
     fn lost_record(&mut self) -> Error {
         self.suspect(Damage::new(paths::JOURNAL, None, "a record cannot be read back").into())
-    }
-}
-
-/// What a checkpoint must flush.
-#[derive(Default)]
-pub struct Touched {
-    files: BTreeSet<String>,
-    /// Even above a file that was only appended to: an editor may have replaced it without a flush.
-    directories: BTreeSet<String>,
-    pub staged: Vec<String>,
-}
-
-impl Touched {
-    pub fn add(&mut self, record: &Record) {
-        for change in &record.folders {
-            self.add_above(&change.folder.join(""));
-            let erases = change.erase != Erasure::Nothing;
-            if erases {
-                self.add_above(&join(paths::LOST_AND_FOUND, change.folder.path()));
-                // Otherwise a power cut could bring back what the caches held of it.
-                let headers = snapshot::path_of(&change.folder.collection());
-                self.add_above(&headers);
-                self.add_above(&join(paths::DERIVED, ""));
-                self.files.insert(headers);
-            }
-            for (entry, edit) in &change.edits {
-                let path = change.folder.join(entry);
-                self.add_above(&path);
-                if erases {
-                    self.add_above(&join(paths::LOST_AND_FOUND, &path));
-                }
-                self.files.insert(path);
-                if let Edit::Attach { staged, .. } = edit {
-                    self.staged.push(staged.clone());
-                }
-            }
-        }
-    }
-
-    fn add_above(&mut self, path: &str) {
-        for directory in ancestors(path) {
-            if self.directories.contains(directory) {
-                break;
-            }
-            self.directories.insert(directory.into());
-        }
     }
 }

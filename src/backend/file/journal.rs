@@ -102,13 +102,16 @@ impl Journal {
     }
 
     /// Passes each record to `visit`, and returns the place after the last.
-    pub fn replay(&self, mut visit: impl FnMut(Record)) -> Result<Option<Place>> {
-        let Some(mut place) = self.epoch()?.map(Place::start) else { return Ok(None) };
+    pub fn replay(&self, visit: impl FnMut(Record)) -> Result<Option<Place>> {
+        self.epoch()?.map(|epoch| self.replay_from(Place::start(epoch), visit)).transpose()
+    }
+
+    pub fn replay_from(&self, mut place: Place, mut visit: impl FnMut(Record)) -> Result<Place> {
         while let Some((record, after)) = self.read(place)? {
             visit(record);
             place = after;
         }
-        Ok(Some(place))
+        Ok(place)
     }
 
     /// Writes a range over itself. After a failed flush the kernel takes the pages for written, and only

@@ -1,8 +1,6 @@
 //! Kernel locks, with a timeout.
 //!
 //! They are taken in this order: directory locks by ascending stripe, the flush lock, the journal lock.
-//! A lock file is opened for each use, since a cached descriptor is shared with a forked child and would
-//! keep a killed parent's lock alive.
 
 use std::time::{Duration, Instant};
 
@@ -41,7 +39,9 @@ pub fn try_lock_stripes(
 }
 
 fn lock_files(stripes: Stripes) -> impl Iterator<Item = String> {
-    (0..Stripes::BITS).filter(move |stripe| stripes >> stripe & 1 == 1).map(paths::stripe_lock)
+    let without_lowest = |left: &Stripes| Some(left & left.wrapping_sub(1));
+    let remainders = std::iter::successors(Some(stripes), without_lowest).take_while(|left| *left != 0);
+    remainders.map(|left| paths::stripe_lock(left.trailing_zeros()))
 }
 
 /// A lock file, which is unlocked when dropped.
@@ -55,7 +55,7 @@ impl Lock {
     pub fn open(root: &Root, config: &Config, path: &str) -> Result<Self> {
         let file = match config.access {
             Access::ReadOnly => root.open_if_present(path, Mode::Read)?,
-            _ => Some(root.ensure(path)?),
+            _ => Some(root.open_lock(path)?),
         };
         Ok(Self { file, held: false })
     }
@@ -77,8 +77,8 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough: a child forked meanwhile has the descriptor too.
-        if let Some(file) = self.file.as_ref().filter(|_| self.held) {
-            let _ = file.unlock();
+        if let Some(file) = self.file.take().filter(|file| !self.held || file.unlock().is_ok()) {
+            file.close_lock();
         }
     }
 }

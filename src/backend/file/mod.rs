@@ -34,6 +34,7 @@ mod snapshot;
 mod stage;
 mod state;
 mod timer;
+mod touched;
 mod tree;
 mod txn;
 mod watch;

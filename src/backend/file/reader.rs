@@ -19,11 +19,14 @@ pub struct Reader<'a> {
     pub facts: &'a FactsCache,
     /// The generation for which key indexes may be kept, if any may.
     pub generation: Option<u64>,
+    /// Is told of each entry that is looked at.
+    pub note: &'a dyn Fn(&str),
 }
 
 impl Reader<'_> {
     fn locate(&self, folder: &Folder, entry: &str) -> Result<String> {
         check_entry(entry)?;
+        (self.note)(entry);
         refuse_links(self.root, folder, entry).map(|()| folder.join(entry))
     }
 

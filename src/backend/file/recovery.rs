@@ -9,10 +9,11 @@ use super::apply::Applier;
 use super::config::Config;
 use super::control::Control;
 use super::disk::Flush;
-use super::flusher::{Flusher, Touched};
+use super::flusher::Flusher;
 use super::journal::Place;
 use super::lock::Lock;
 use super::state::{Head, Phase, State, Tail};
+use super::touched::Touched;
 use super::{marker, paths};
 use crate::error::Result;
 

@@ -74,6 +74,12 @@ impl Root {
         }
     }
 
+    /// The same for a lock file.
+    pub fn open_lock(&self, path: &str) -> Result<Handle> {
+        let file = self.if_present(path, self.disk().open_lock(path))?;
+        file.map_or_else(|| self.ensure(path), |file| Ok(self.handle(path, file)))
+    }
+
     /// Creates a file in place of any other of that name, which may be a link and so is never reused.
     pub fn create(&self, path: &str) -> Result<Handle> {
         match self.disk().open(path, Mode::Create) {
@@ -282,6 +288,10 @@ impl Handle {
 
     pub fn unlock(&self) -> Result<()> {
         self.at(self.file.unlock())
+    }
+
+    pub fn close_lock(self) {
+        self.file.close_lock();
     }
 }
 

@@ -31,7 +31,7 @@ impl Locked<'_> {
     fn reader(&self) -> Reader<'_> {
         let (engine, snapshot) = (&self.instance.engine, &self.admission.snapshot);
         let generation = snapshot.generation().filter(|_| !engine.is_read_only());
-        Reader { root: &engine.root, facts: snapshot.facts(), generation }
+        Reader { root: &engine.root, facts: snapshot.facts(), generation, note: &|_| {} }
     }
 }
 
@@ -70,7 +70,7 @@ impl View for Locked<'_> {
     }
 
     fn stamp(&self, folder: &Folder, entry: &str) -> Option<u64> {
-        let digest = stamps::digest(&self.instance.engine.root, [folder.join(entry)]);
+        let digest = stamps::digest(&self.instance.engine.root, &folder.join(entry));
         (digest != stamps::DOUBTFUL).then_some(digest)
     }
 

@@ -168,6 +168,37 @@ impl StoredLine {
     }
 }
 
+/// The message on a line that is as [`append`] wrote it, if it has no optional field and no escape in its envelope.
+/// Most are like that, and this takes a third off the time to load a chat.
+pub fn bare_message(line: &Line) -> Option<Message> {
+    fn field<'a>(text: &'a str, key: &str) -> Option<(&'a str, &'a str)> {
+        let text = text.strip_prefix(key)?;
+        let (value, rest) = text.split_at(memchr::memchr2(b'"', b'\\', text.as_bytes())?);
+        Some((value, rest.strip_prefix('"')?))
+    }
+    let after_seq = &line.json[memchr::memchr(b',', line.json)?..];
+    let (id, rest) = field(simdutf8::basic::from_utf8(after_seq).ok()?, ",\"id\":\"")?;
+    let (at, rest) = field(rest, ",\"at\":\"")?;
+    let (role, rest) = field(rest, ",\"role\":\"")?;
+    let body = Json::from_valid(rest.strip_prefix(BODY_KEY)?.strip_suffix('}')?);
+    let (sender, turn, external_id, token_count, compressed, attachments, metadata) = Default::default();
+    let (seq, id, at, role) = (line.seq, id.into(), at.parse().ok()?, role.into());
+    Some(Message {
+        seq,
+        id,
+        at,
+        role,
+        sender,
+        turn,
+        external_id,
+        token_count,
+        compressed,
+        attachments,
+        metadata,
+        body,
+    })
+}
+
 pub fn fetch_body(view: &dyn View, folder: &Folder, seq: u64, hash: &str) -> Result<Json> {
     let entry = files::blob(hash).map_err(|error| damage(folder, seq, error))?;
     let bytes = view

@@ -56,7 +56,7 @@ impl<'a, S: Reads> Messages<'a, S> {
 
     /// The messages whose seq is in `seqs`, oldest first. To page, start after the last seq seen.
     pub fn range(&self, seqs: impl RangeBounds<u64>) -> Result<Page<Message>> {
-        Page::gather(self.stream(seqs)?, usize::MAX)
+        self.stream(seqs)?.gather(usize::MAX)
     }
 
     /// As [`range`](Self::range), one message at a time.
@@ -74,7 +74,7 @@ impl<'a, S: Reads> Messages<'a, S> {
                 first = last_seq.saturating_sub(window) + 1;
                 first..=u64::MAX
             };
-            let page = Page::gather(self.open(newest, Order::Descending, Which::Visible)?, count)?;
+            let page = self.open(newest, Order::Descending, Which::Visible)?.gather(count)?;
             if page.len() == count || first == 1 {
                 return Ok(page.reversed());
             }
@@ -118,9 +118,12 @@ impl<'a, S: Reads> Messages<'a, S> {
         order: Order,
         which: Which,
     ) -> Result<MessageStream<'a, S>> {
-        Ok(self
-            .read(|view, folder, last_seq| Source::open(view, folder, seqs(last_seq), order, which))?
-            .within(self.chat.scope))
+        let source = self.read(|view, folder, last_seq| {
+            let seqs = seqs(last_seq);
+            let most = last_seq.min(*seqs.end()).saturating_sub(seqs.start().saturating_sub(1));
+            Source::open(view, folder, seqs, order, which).map(|source| (source, most))
+        });
+        source.map(|(source, most)| source.within(self.chat.scope).expecting(most))
     }
 
     /// Runs `op` with the last seq, if the chat exists.

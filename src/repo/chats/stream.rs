@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::amendments::Amendments;
 use super::files;
-use super::line::{StoredLine, fetch_body};
-use crate::backend::{Cursor, Folder, Line, LogReader, Order, Seqs, View};
+use super::line::{StoredLine, bare_message, fetch_body};
+use crate::backend::{Cursor, Folder, LogReader, Order, Seqs, View};
 use crate::error::Result;
 use crate::model::{Message, SessionId};
 use crate::repo::logs::is_fatal;
@@ -25,6 +25,8 @@ pub enum Which {
 pub struct MessageStream<'a, S = Repo> {
     scope: &'a S,
     source: Source,
+    /// About how many messages there are.
+    expected: u64,
 }
 
 /// A stream without the scope from which it fetches long bodies.
@@ -57,39 +59,53 @@ impl Source {
     }
 
     pub fn within<S>(self, scope: &S) -> MessageStream<'_, S> {
-        MessageStream { scope, source: self }
+        MessageStream { scope, source: self, expected: 0 }
     }
 
     fn next_message(
         &mut self,
         fetch: impl FnOnce(&Folder, u64, &str) -> Result<Json>,
     ) -> Option<Result<Message>> {
-        let mut message =
-            self.next_line()?.and_then(|line| line.into_message(|seq, hash| fetch(&self.folder, seq, hash)));
-        message.iter_mut().for_each(|message| self.amendments.apply_to(message));
-        self.lines.take_if(|_| is_fatal(&message));
-        Some(message)
-    }
-
-    fn next_line(&mut self) -> Option<Result<StoredLine>> {
         if let Some(damage) = self.amendments.damage.pop() {
             return Some(Err(damage.into()));
         }
         let lines = self.lines.as_mut()?;
         let is_pristine = lines.is_pristine();
-        let mut parse = |line: Line| {
-            let quick = is_pristine.then(|| StoredLine::parse_pristine(&line, &mut self.scratch)).flatten();
-            quick.map_or_else(|| StoredLine::parse(&line, &self.folder), Ok)
-        };
-        loop {
-            match lines.next_line().transpose()? {
-                Ok(line) if self.amendments.hides(line.seq) != (self.which == Which::Retracted) => {}
-                line => match line.and_then(&mut parse) {
-                    Ok(line) if line.purged => {}
-                    line => return Some(line),
-                },
+        let mut message = loop {
+            let line = match lines.next_line().transpose()? {
+                Ok(line) if self.amendments.hides(line.seq) != (self.which == Which::Retracted) => continue,
+                Ok(line) => line,
+                Err(error) => break Err(error),
+            };
+            if is_pristine && let Some(mut message) = bare_message(&line) {
+                self.amendments.apply_to(&mut message);
+                return Some(Ok(message));
             }
-        }
+            let quick = is_pristine.then(|| StoredLine::parse_pristine(&line, &mut self.scratch)).flatten();
+            match quick.map_or_else(|| StoredLine::parse(&line, &self.folder), Ok) {
+                Ok(line) if line.purged => {}
+                line => {
+                    break line.and_then(|line| line.into_message(|seq, hash| fetch(&self.folder, seq, hash)));
+                }
+            }
+        };
+        message.iter_mut().for_each(|message| self.amendments.apply_to(message));
+        self.lines.take_if(|_| is_fatal(&message));
+        Some(message)
+    }
+}
+
+impl<S: Reads> MessageStream<'_, S> {
+    /// A person may have given a line any seq.
+    const MOST_EXPECTED: u64 = 1 << 16;
+
+    pub(super) fn expecting(self, count: u64) -> Self {
+        Self { expected: count.min(Self::MOST_EXPECTED), ..self }
+    }
+
+    pub(super) fn gather(self, limit: usize) -> Result<Page<Message>> {
+        Page { items: Vec::with_capacity(limit.min(self.expected as usize)), ..Page::default() }
+            .filled(self, limit)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The seam through which all file I/O goes, so that a simulated disk can crash or fail at every call.
 
+#[cfg(target_os = "linux")]
+mod idle_locks;
 mod mapping;
 mod os;
 
@@ -12,6 +14,10 @@ pub use os::OsDisk;
 /// Paths are relative to the store's root, with `/` between the parts. The root itself is `""`.
 pub trait Disk: Send + Sync {
     fn open(&self, path: &str, mode: Mode) -> io::Result<Box<dyn File>>;
+    /// As `open` with [`Mode::Ensure`], for a file that is only locked and unlocked.
+    fn open_lock(&self, path: &str) -> io::Result<Box<dyn File>> {
+        self.open(path, Mode::Ensure)
+    }
     /// Follows symbolic links.
     fn stat(&self, path: &str) -> io::Result<Stat>;
     fn is_symlink(&self, path: &str) -> io::Result<bool>;
@@ -61,6 +67,8 @@ pub trait File: Send + Sync {
     fn flush(&self, why: Flush) -> io::Result<()>;
     fn try_lock(&self, sharing: Sharing) -> io::Result<bool>;
     fn unlock(&self) -> io::Result<()>;
+    /// Closes a file that is unlocked, or keeps it for the next [`Disk::open_lock`].
+    fn close_lock(self: Box<Self>) {}
 }
 
 pub const WORD_BYTES: usize = 8;

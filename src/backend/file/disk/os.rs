@@ -7,6 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 #[cfg(windows)]
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
+#[cfg(target_os = "linux")]
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 #[cfg(target_os = "linux")]
@@ -14,6 +16,8 @@ use rustix::fs::{AtFlags, CWD, FallocateFlags, RenameFlags, StatxFlags};
 #[cfg(target_os = "linux")]
 use rustix::io::Errno;
 
+#[cfg(target_os = "linux")]
+use super::idle_locks::{IdleLocks, Tag};
 use super::mapping::Mapping;
 use super::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stamp, Stat};
 
@@ -22,11 +26,17 @@ const RENAME_RETRIES: u32 = if cfg!(windows) { 10 } else { 0 };
 
 pub struct OsDisk {
     root: PathBuf,
+    #[cfg(target_os = "linux")]
+    idle_locks: Arc<IdleLocks>,
 }
 
 impl OsDisk {
     pub fn new(root: PathBuf) -> Self {
-        Self { root }
+        Self {
+            root,
+            #[cfg(target_os = "linux")]
+            idle_locks: Arc::default(),
+        }
     }
 
     fn locate(&self, path: &str) -> PathBuf {
@@ -35,17 +45,41 @@ impl OsDisk {
         full.push(path);
         full
     }
-}
 
-impl Disk for OsDisk {
-    fn open(&self, path: &str, mode: Mode) -> io::Result<Box<dyn File>> {
+    fn open_file(&self, path: &str, mode: Mode) -> io::Result<fs::File> {
         let mut options = OpenOptions::new();
         options.read(true).write(mode != Mode::Read).append(mode == Mode::Append);
         options.create(mode == Mode::Ensure).create_new(mode == Mode::Create);
         // Without NONBLOCK, a named pipe in a document's place would hang the open.
         #[cfg(unix)]
         options.mode(0o600).custom_flags(rustix::fs::OFlags::NONBLOCK.bits().cast_signed());
-        Ok(Box::new(OsFile(options.open(self.locate(path))?)))
+        options.open(self.locate(path))
+    }
+}
+
+impl Disk for OsDisk {
+    fn open(&self, path: &str, mode: Mode) -> io::Result<Box<dyn File>> {
+        Ok(Box::new(OsFile::new(self.open_file(path, mode)?)))
+    }
+
+    /// The path is looked up each time, so a file that was removed or replaced is not used again.
+    #[cfg(target_os = "linux")]
+    fn open_lock(&self, path: &str) -> io::Result<Box<dyn File>> {
+        let tag_of = |found: rustix::io::Result<rustix::fs::Statx>| {
+            let found = found.ok()?;
+            Tag::now((rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino))
+        };
+        let Some(tag) = tag_of(rustix::fs::statx(CWD, self.locate(path), AtFlags::empty(), StatxFlags::INO))
+        else {
+            return self.open(path, Mode::Ensure);
+        };
+        let home = Some((self.idle_locks.clone(), tag));
+        if let Some(file) = self.idle_locks.take(tag) {
+            return Ok(Box::new(OsFile(file, home)));
+        }
+        let file = self.open_file(path, Mode::Ensure)?;
+        let is_same = tag_of(rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::INO)) == Some(tag);
+        Ok(Box::new(OsFile(file, home.filter(|_| is_same))))
     }
 
     fn stat(&self, path: &str) -> io::Result<Stat> {
@@ -131,7 +165,7 @@ impl Disk for OsDisk {
             .write(true)
             .custom_flags(FILE_FLAG_BACKUP_SEMANTICS)
             .open(self.locate(path))?;
-        Ok(Box::new(OsFile(file)))
+        Ok(Box::new(OsFile::new(file)))
     }
 
     #[cfg(target_os = "linux")]
@@ -176,7 +210,18 @@ impl Disk for OsDisk {
     }
 }
 
-struct OsFile(fs::File);
+/// A lock file knows where it is kept when idle.
+struct OsFile(fs::File, #[cfg(target_os = "linux")] Option<(Arc<IdleLocks>, Tag)>);
+
+impl OsFile {
+    fn new(file: fs::File) -> Self {
+        Self(
+            file,
+            #[cfg(target_os = "linux")]
+            None,
+        )
+    }
+}
 
 impl File for OsFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
@@ -261,6 +306,13 @@ impl File for OsFile {
 
     fn unlock(&self) -> io::Result<()> {
         fs2::FileExt::unlock(&self.0)
+    }
+
+    #[cfg(target_os = "linux")]
+    fn close_lock(self: Box<Self>) {
+        if let Self(file, Some((idle_locks, tag))) = *self {
+            idle_locks.keep(tag, file);
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The headers of one collection, and what is known of their freshness.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -196,16 +197,21 @@ impl Listing {
         now: &Snapshot,
         names: impl Iterator<Item = &'a Box<str>>,
     ) -> Vec<&'a str> {
-        let reader = Reader { root: &sources.engine.root, facts: now.facts(), generation: None };
+        let (root, inputs) = (&sources.engine.root, self.indexer.inputs);
         let computed = in_parallel(&names.collect::<Vec<_>>(), |&name| {
+            let (folder, used) = (self.collection.folder(name), Cell::new(0));
             // The stamps come first: an edit during the read then shows as a difference.
-            let (digest, folder) = (self.digest(sources, name), self.collection.folder(name));
+            let digests: Vec<_> =
+                inputs.iter().map(|input| stamps::digest(root, &folder.join(input))).collect();
+            let note = |entry: &str| {
+                used.set(
+                    used.get() | inputs.iter().position(|input| *input == entry).map_or(0, |at| 1 << at),
+                );
+            };
+            let reader = Reader { root, facts: now.facts(), generation: None, note: &note };
             let header = (self.indexer.compute)(&reader, &folder);
-            (
-                name,
-                (header.is_some() || reader.root.is_dir(folder.path()).unwrap_or(true)).then_some(digest),
-                header,
-            )
+            let is_present = header.is_some() || root.is_dir(folder.path()).unwrap_or(true);
+            (name, is_present.then(|| stamps::combine(used.get(), |input| digests[input])), header)
         });
         let mut differing = Vec::new();
         for (name, digest, header) in computed {
@@ -232,7 +238,7 @@ impl Listing {
     fn outdated(&self, sources: Sources, names: Vec<Box<str>>) -> Vec<Box<str>> {
         let is_outdated = |name: &Box<str>| match self.digests.get(name) {
             Some(_) if self.table.get(name).is_none() => true,
-            Some(&kept) => stamps::differ(kept, self.digest(sources, name)),
+            Some(&kept) => stamps::differ(kept, self.digest_like(kept, sources, name)),
             None => true,
         };
         let verdicts = in_parallel(&names, is_outdated);
@@ -243,10 +249,12 @@ impl Listing {
             .collect()
     }
 
-    fn digest(&self, sources: Sources, name: &str) -> u64 {
-        let paths =
-            self.indexer.inputs.iter().map(|input| [self.collection.path(), "/", name, "/", input].concat());
-        stamps::digest(&sources.engine.root, paths)
+    /// The present digest of the inputs that `kept` was taken from.
+    fn digest_like(&self, kept: u64, sources: Sources, name: &str) -> u64 {
+        stamps::combine(kept as stamps::Inputs, |input| {
+            let Some(input) = self.indexer.inputs.get(input) else { return DOUBTFUL };
+            stamps::digest(&sources.engine.root, &[self.collection.path(), "/", name, "/", input].concat())
+        })
     }
 
     fn provisional(&self) -> Vec<Box<str>> {
@@ -264,24 +272,29 @@ impl Listing {
     fn added_or_removed(&mut self, sources: Sources) -> Result<Vec<Box<str>>> {
         if !stamps::differ(
             self.directory_digest,
-            stamps::digest(&sources.engine.root, [self.collection.path()]),
+            stamps::digest(&sources.engine.root, self.collection.path()),
         ) {
             return Ok(Vec::new());
         }
-        let present = self.read_directory(sources)?;
+        let present: HashSet<_> = self.read_directory(sources)?.into_iter().collect();
         let removed = self.digests.keys().filter(|name| !present.contains(*name));
         Ok(removed.chain(present.iter().filter(|name| !self.digests.contains_key(*name))).cloned().collect())
     }
 
     fn every_folder(&mut self, sources: Sources) -> Result<Vec<Box<str>>> {
-        let present = self.read_directory(sources)?;
-        let removed: Vec<_> = self.digests.keys().filter(|name| !present.contains(*name)).cloned().collect();
-        Ok(present.into_iter().chain(removed).collect())
+        let mut names = self.read_directory(sources)?;
+        if names.iter().filter(|name| self.digests.contains_key(*name)).count() < self.digests.len() {
+            let present: HashSet<_> = names.iter().collect();
+            let removed: Vec<_> =
+                self.digests.keys().filter(|name| !present.contains(name)).cloned().collect();
+            names.extend(removed);
+        }
+        Ok(names)
     }
 
-    fn read_directory(&mut self, sources: Sources) -> Result<HashSet<Box<str>>> {
+    fn read_directory(&mut self, sources: Sources) -> Result<Vec<Box<str>>> {
         let (root, path) = (&sources.engine.root, self.collection.path());
-        let digest = stamps::digest(root, [path]);
+        let digest = stamps::digest(root, path);
         let names = root.list_dirs(path)?.into_iter().map(String::into_boxed_str).collect();
         self.directory_digest = digest;
         Ok(names)

@@ -103,7 +103,7 @@ fn saved_page(sources: Sources, indexer: Indexer, scan: &Scan) -> Result<Option<
     changed.retain(|folder| folder.is_in(&scan.collection));
     changed.sort_unstable();
     changed.dedup();
-    let reader = Reader { root: &engine.root, facts: now.facts(), generation: None };
+    let reader = Reader { root: &engine.root, facts: now.facts(), generation: None, note: &|_| {} };
     let fresh = changed.iter().map(|folder| (folder.name(), (indexer.compute)(&reader, folder))).collect();
     let page = saved.page(&scan.widened(changed.len())).map(|rows| scan.overlay(rows, fresh));
     let is_undisturbed =

@@ -70,7 +70,8 @@ impl Splitter {
     fn fill(&mut self, file: &Handle) -> Result<()> {
         let kept = self.left.len();
         let wanted = (self.read_bytes.max(kept) as u64).min(self.unread.end - self.unread.start) as usize;
-        self.read_bytes = (self.read_bytes * 4).min(STEADY_READ_BYTES);
+        // Slowly, since what is read past the last line wanted is wasted.
+        self.read_bytes = (self.read_bytes * 5 / 4).clamp(3 * FIRST_READ_BYTES, STEADY_READ_BYTES);
         if self.buffer.len() < kept + wanted {
             self.buffer.resize(kept + wanted, 0);
         }
