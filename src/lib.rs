@@ -85,3 +85,12 @@ pub use repo::{
 };
 pub use store::Store;
 pub use text::{Json, Object, decoded};
+
+/// Compiles and runs the Rust in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/ports.md")]
+#[doc = include_str!("../docs/perspectives.md")]
+#[doc = include_str!("../docs/testing.md")]
+#[cfg_attr(feature = "migrate", doc = include_str!("../docs/operations.md"))]
+struct Manual;

@@ -47,6 +47,8 @@ pub struct LogState {
     pub last_seq: u64,
     /// How many pieces are not lines, or repeat a seq.
     pub damaged: u64,
+    /// Whether it is known to hold every line that was ever appended, byte for byte.
+    pub is_pristine: bool,
 }
 
 /// A line of a log, without its line break.
@@ -202,7 +204,11 @@ impl MemoryLog {
 
     pub fn state(&self) -> LogState {
         let lines = &sync::read(&self.0).lines;
-        LogState { count: lines.len() as u64, last_seq: lines.last().map_or(0, |(seq, _)| *seq), damaged: 0 }
+        LogState {
+            count: lines.len() as u64,
+            last_seq: lines.last().map_or(0, |(seq, _)| *seq),
+            ..LogState::default()
+        }
     }
 
     pub fn size(&self) -> u64 {

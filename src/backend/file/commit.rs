@@ -195,7 +195,7 @@ fn see_through(engine: &Engine, written: &Written, own: &mut [Own]) -> Result<()
         _ if state.head.generation != written.state.head.generation => Err(recovered_meanwhile()),
         applied => Ok(applied.epoch != end.epoch || (applied.offset >= end.offset && !erases)),
     };
-    let mut lock = Lock::open(&engine.root, &engine.config, paths::FLUSH_LOCK)?;
+    let mut lock = Lock::open(&engine.root, &engine.config, paths::FLUSH_LOCK, Some(written.control.era))?;
     let mut wait = Wait::new(&engine.root, &engine.config);
     // The engine's files were checked a moment ago, unless there has been a wait since.
     let mut has_waited = false;
@@ -209,7 +209,7 @@ fn see_through(engine: &Engine, written: &Written, own: &mut [Own]) -> Result<()
     let is_in_order = |state: &State| !has_waited && state.head.phase == Phase::Idle;
     let found = match written.control.state.read().filter(is_in_order) {
         Some(state) => Some((written.control.clone(), state)),
-        None => engine.state_under_lock()?,
+        None => engine.state_under_lock()?.filter(|(control, _)| control.era == written.control.era),
     };
     let mut flusher = match found {
         Some((control, state)) => Flusher { config: &engine.config, control, state, lock },

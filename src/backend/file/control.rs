@@ -1,6 +1,7 @@
 //! The engine's open files under `.sheaf/`, and how a handle comes to have them.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::config::{Access, Config, Tuning};
 use super::disk::{Mode, Sharing};
@@ -14,11 +15,15 @@ use super::state::{Phase, RING_START, State, StateFile};
 use super::touched::TouchedSoFar;
 use crate::error::Result;
 
+static OPENINGS: AtomicU64 = AtomicU64::new(0);
+
 pub struct Control {
     pub journal: Journal,
     pub state: StateFile,
     pub facts: FactsCache,
     pub touched: Mutex<TouchedSoFar>,
+    /// Tells this opening of the files from any other. Lock files are reused within it.
+    pub era: u64,
     identity: u64,
 }
 
@@ -45,6 +50,7 @@ impl Control {
             facts: FactsCache { state: state.clone(), buckets: fact_buckets, is_writable },
             state,
             touched: Mutex::default(),
+            era: OPENINGS.fetch_add(1, Ordering::Relaxed),
             identity: root.at(paths::JOURNAL, root.disk().identity(paths::JOURNAL))?,
         }))
     }
@@ -87,7 +93,8 @@ impl Presence {
     /// Looks for other open handles. A writable one then joins them; a read-only one never recovers, and so
     /// vouches for nothing. The caller holds the journal lock.
     pub fn join(root: &Root, config: &Config) -> Result<Self> {
-        let is_alone = Lock::open(root, config, paths::PRESENCE_LOCK)?.try_acquire(Sharing::Exclusive)?;
+        let is_alone =
+            Lock::open(root, config, paths::PRESENCE_LOCK, None)?.try_acquire(Sharing::Exclusive)?;
         let lock =
             (config.access != Access::ReadOnly).then(|| root.ensure(paths::PRESENCE_LOCK)).transpose()?;
         lock.as_ref().map(|lock| lock.try_lock(Sharing::Shared)).transpose()?;

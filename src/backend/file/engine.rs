@@ -118,14 +118,14 @@ impl Engine {
             });
         }
         for _ in 0..ATTEMPTS {
-            let before = sync::read(&self.attached).control.as_ref().map(Arc::as_ptr);
-            let locks = lock_stripes(&self.root, &self.config, stripes, sharing)?;
+            let era = self.era();
+            let locks = lock_stripes(&self.root, &self.config, stripes, sharing, era)?;
             let snapshot = self.snapshot()?;
             let pending = snapshot.live.as_ref().map_or(snapshot.unrecovered, |(_, state)| state.pending());
             if pending & stripes != 0 {
                 // A living writer would still hold the lock, so the record is a dead one's.
                 self.flusher()?.catch_up(&mut [])?;
-            } else if snapshot.live.as_ref().is_none_or(|(control, _)| Some(Arc::as_ptr(control)) == before) {
+            } else if snapshot.live.as_ref().is_none_or(|(control, _)| Some(control.era) == era) {
                 // Had the files changed, the locks might be on files that are gone.
                 return Ok(Admission { snapshot, stripes, _locks: locks });
             }
@@ -144,9 +144,12 @@ impl Engine {
     /// Takes the flush lock or the journal lock of a healthy store.
     pub fn locked(&self, path: &str) -> Result<(Lock, Arc<Control>, State)> {
         for _ in 0..ATTEMPTS {
-            let lock = self.lock(path)?;
-            if let Some((control, state)) = self.state_under_lock()? {
-                return Ok((lock, control, state));
+            let era = self.era();
+            let lock = Lock::acquire(&self.root, &self.config, path, Sharing::Exclusive, era)?;
+            match self.state_under_lock()? {
+                Some((control, state)) if Some(control.era) == era => return Ok((lock, control, state)),
+                Some(_) => continue,
+                None => {}
             }
             drop(lock);
             self.attach()?;
@@ -185,7 +188,11 @@ impl Engine {
     }
 
     pub fn lock(&self, path: &str) -> Result<Lock> {
-        Lock::acquire(&self.root, &self.config, path, Sharing::Exclusive)
+        Lock::acquire(&self.root, &self.config, path, Sharing::Exclusive, None)
+    }
+
+    fn era(&self) -> Option<u64> {
+        sync::read(&self.attached).control.as_ref().map(|control| control.era)
     }
 
     /// Opens the engine's files afresh, and recovers the store if it needs that.

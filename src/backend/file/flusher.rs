@@ -124,6 +124,9 @@ impl Flusher<'_> {
         if is_many && root.at("", root.disk().flush_all(Flush::Many)).map_err(|error| self.suspect(error))? {
             return Ok(());
         }
+        // The disk then works on all of them at once.
+        let openable = touched.files.iter().flat_map(|path| root.open_to_flush(path).ok()?);
+        openable.for_each(|file| file.begin_writing_out());
         let files = touched.files.iter().map(|path| (path, Flush::File));
         for (path, why) in files.chain(touched.directories.iter().rev().map(|path| (path, Flush::Directory)))
         {

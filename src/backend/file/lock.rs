@@ -20,8 +20,14 @@ pub fn stripes_of(folders: &[Folder], config: &Config) -> Stripes {
     folders.iter().fold(0, |stripes, folder| stripes | 1 << stripe(folder))
 }
 
-pub fn lock_stripes(root: &Root, config: &Config, stripes: Stripes, sharing: Sharing) -> Result<Vec<Lock>> {
-    lock_files(stripes).map(|path| Lock::acquire(root, config, &path, sharing)).collect()
+pub fn lock_stripes(
+    root: &Root,
+    config: &Config,
+    stripes: Stripes,
+    sharing: Sharing,
+    era: Option<u64>,
+) -> Result<Vec<Lock>> {
+    lock_files(stripes).map(|path| Lock::acquire(root, config, &path, sharing, era)).collect()
 }
 
 /// `None` at once if one of them is taken.
@@ -32,7 +38,7 @@ pub fn try_lock_stripes(
     sharing: Sharing,
 ) -> Result<Option<Vec<Lock>>> {
     let attempt = |path: String| {
-        let mut lock = Lock::open(root, config, &path)?;
+        let mut lock = Lock::open(root, config, &path, None)?;
         Ok(lock.try_acquire(sharing)?.then_some(lock))
     };
     lock_files(stripes).map(attempt).collect()
@@ -52,16 +58,24 @@ pub struct Lock {
 }
 
 impl Lock {
-    pub fn open(root: &Root, config: &Config, path: &str) -> Result<Self> {
+    /// With the era of a [`Control`](super::control::Control), the file need not be opened anew. The caller must
+    /// then see, once it has the lock, that this control is still current.
+    pub fn open(root: &Root, config: &Config, path: &str, era: Option<u64>) -> Result<Self> {
         let file = match config.access {
             Access::ReadOnly => root.open_if_present(path, Mode::Read)?,
-            _ => Some(root.open_lock(path)?),
+            _ => Some(era.map_or_else(|| root.ensure(path), |era| root.open_lock(path, era))?),
         };
         Ok(Self { file, held: false })
     }
 
-    pub fn acquire(root: &Root, config: &Config, path: &str, sharing: Sharing) -> Result<Self> {
-        let (mut lock, mut wait) = (Self::open(root, config, path)?, Wait::new(root, config));
+    pub fn acquire(
+        root: &Root,
+        config: &Config,
+        path: &str,
+        sharing: Sharing,
+        era: Option<u64>,
+    ) -> Result<Self> {
+        let (mut lock, mut wait) = (Self::open(root, config, path, era)?, Wait::new(root, config));
         while !lock.try_acquire(sharing)? {
             wait.pause(path)?;
         }

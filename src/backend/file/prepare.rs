@@ -16,6 +16,8 @@ use crate::error::{Error, Result};
 
 /// How many logs stay open until they are appended to.
 const OPEN_LOGS: usize = 8;
+/// A new log this long comes from an import, whose next checkpoint would otherwise wait for all of it.
+const LONG_LOG_BYTES: usize = 64 << 10;
 
 /// What the owner of a commit has made ready. Temp files that were not used go when it is dropped.
 pub struct Prepared {
@@ -137,7 +139,11 @@ impl Preparer<'_> {
         Ok(match op {
             Op::Put(bytes) => self.root.write(path, &bytes).map(|_| Edit::Put { before: None, bytes })?,
             Op::Append(lines) => {
-                self.root.write(path, lines.bytes()).map(|_| Edit::Append { offset: 0, lines })?
+                let file = self.root.write(path, lines.bytes())?;
+                if lines.bytes().len() >= LONG_LOG_BYTES {
+                    file.begin_writing_out();
+                }
+                Edit::Append { offset: 0, lines }
             }
             Op::Attach(staged) => {
                 let file = staged.downcast::<StagedFile>().ok_or_else(Staged::foreign)?;

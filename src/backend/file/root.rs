@@ -75,8 +75,8 @@ impl Root {
     }
 
     /// The same for a lock file.
-    pub fn open_lock(&self, path: &str) -> Result<Handle> {
-        let file = self.if_present(path, self.disk().open_lock(path))?;
+    pub fn open_lock(&self, path: &str, era: u64) -> Result<Handle> {
+        let file = self.if_present(path, self.disk().open_lock(path, era))?;
         file.map_or_else(|| self.ensure(path), |file| Ok(self.handle(path, file)))
     }
 
@@ -276,6 +276,10 @@ impl Handle {
         } else {
             Err(Damage::new(&self.path, None, "not a file").into())
         }
+    }
+
+    pub fn begin_writing_out(&self) {
+        self.file.begin_writing_out();
     }
 
     pub fn flush(&self, why: Flush) -> Result<()> {

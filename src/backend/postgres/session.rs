@@ -52,8 +52,11 @@ impl Facts {
     /// From the columns after the folder and the name.
     fn of(row: &SqlRow) -> Arc<Self> {
         let number = |column: usize| row.get::<_, i64>(column) as u64;
-        let log =
-            row.get::<_, bool>(3).then(|| LogState { count: number(4), last_seq: number(5), damaged: 0 });
+        let log = row.get::<_, bool>(3).then(|| LogState {
+            count: number(4),
+            last_seq: number(5),
+            ..LogState::default()
+        });
         Arc::new(Self { size: number(2), log, content: row.get(6), tail: Vec::new() })
     }
 }

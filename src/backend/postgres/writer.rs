@@ -109,7 +109,7 @@ impl<'a> Appender<'a> {
             self.send()?;
         }
         self.size += line.json.len() as u64 + 1;
-        self.state = LogState { count: self.state.count + 1, last_seq: line.seq, damaged: 0 };
+        self.state = LogState { count: self.state.count + 1, last_seq: line.seq, ..LogState::default() };
         self.unsent_bytes += line.json.len();
         self.unsent.push((line.seq, line.json.into()));
         Ok(())

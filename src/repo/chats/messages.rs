@@ -7,7 +7,7 @@ use super::amendments::{self, Action, Amendments};
 use super::files::{self, Chat};
 use super::line::{self, StoredLine, fetch_body};
 use super::stream::{Follower, MessageStream, Source, Which};
-use crate::backend::{Folder, Key, Line, Order, Seqs, View, name_for};
+use crate::backend::{Folder, Key, Line, LogState, Order, Seqs, View, name_for};
 use crate::error::{Error, Result};
 use crate::model::{Amendment, Appended, Message, MessageId, NewMessage, SessionId, role_of};
 use crate::repo::tx::Tx;
@@ -129,7 +129,9 @@ impl<'a, S: Reads> Messages<'a, S> {
     /// Runs `op` with the last seq, if the chat exists.
     pub(crate) fn read<T>(&self, op: impl FnOnce(&dyn View, &Folder, u64) -> Result<T>) -> Result<T> {
         let (Chat { scope, id }, folder) = (&self.chat, self.chat.folder()?);
-        scope.read(std::slice::from_ref(&folder), |view| op(view, &folder, last_seq(view, &folder, id)?))
+        scope.read(std::slice::from_ref(&folder), |view| {
+            op(view, &folder, log_of(view, &folder, id)?.last_seq)
+        })
     }
 }
 
@@ -221,13 +223,17 @@ pub struct Tip {
 
 impl Tip {
     pub fn of(view: &dyn View, folder: Folder, id: SessionId) -> Result<Self> {
-        let last_seq = highest_used(view, &folder, last_seq(view, &folder, &id)?)?;
-        Ok(Self { last_seq, id, folder, expected_seq: None })
+        Self::after(view, log_of(view, &folder, &id)?, folder, id)
     }
 
     /// For a conversation that this commit may be about to make.
     pub fn of_any(view: &dyn View, folder: Folder, id: SessionId) -> Result<Self> {
-        let last_seq = highest_used(view, &folder, view.log_state(&folder, files::MESSAGES)?.last_seq)?;
+        Self::after(view, view.log_state(&folder, files::MESSAGES)?, folder, id)
+    }
+
+    fn after(view: &dyn View, log: LogState, folder: Folder, id: SessionId) -> Result<Self> {
+        let last_seq =
+            if log.is_pristine { log.last_seq } else { highest_used(view, &folder, log.last_seq)? };
         Ok(Self { last_seq, id, folder, expected_seq: None })
     }
 
@@ -242,11 +248,10 @@ impl Tip {
     }
 }
 
-fn last_seq(view: &dyn View, folder: &Folder, id: &SessionId) -> Result<u64> {
-    match view.log_state(folder, files::MESSAGES)?.last_seq {
-        0 => files::require(view, folder, id).map(|()| 0),
-        last_seq => Ok(last_seq),
-    }
+/// The state of the chat's log, if the chat exists.
+fn log_of(view: &dyn View, folder: &Folder, id: &SessionId) -> Result<LogState> {
+    let log = view.log_state(folder, files::MESSAGES)?;
+    if log.last_seq == 0 { files::require(view, folder, id).map(|()| log) } else { Ok(log) }
 }
 
 /// A person or a repair may have taken the last lines out. If their seqs were used again, a retraction of one of

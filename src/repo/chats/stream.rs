@@ -85,7 +85,8 @@ impl Source {
             match quick.map_or_else(|| StoredLine::parse(&line, &self.folder), Ok) {
                 Ok(line) if line.purged => {}
                 line => {
-                    break line.and_then(|line| line.into_message(|seq, hash| fetch(&self.folder, seq, hash)));
+                    break line
+                        .and_then(|line| line.into_message(|seq, hash| fetch(&self.folder, seq, hash)));
                 }
             }
         };

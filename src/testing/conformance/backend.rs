@@ -107,7 +107,8 @@ cases! {
         commit(store, [change("a", [(LOG, append(7..=7))])])?;
         assert_eq!(logged(store, 2..=9, Order::Ascending)?, [2, 7]);
         let (view, a, text) = (view(store, "a")?, folder("a"), [1, 2, 7].map(|seq| line(seq) + "\n").concat());
-        assert_eq!(view.log_state(&a, LOG)?, LogState { count: 3, last_seq: 7, damaged: 0 });
+        let LogState { count, last_seq, damaged, .. } = view.log_state(&a, LOG)?;
+        assert_eq!((count, last_seq, damaged), (3, 7, 0));
         assert_eq!(bytes(view.open(&a, LOG)?.unwrap()), text.as_bytes());
         assert_eq!(view.get(&a, LOG)?.unwrap(), text.as_bytes());
         assert_eq!(view.size(&a, LOG)?, Some(text.len() as u64));

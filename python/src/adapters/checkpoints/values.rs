@@ -104,12 +104,15 @@ struct Base {
 impl Base {
     fn parts(&self) -> Option<&(Shape, Option<Place>, Vec<Part>)> {
         let split = || {
-            if let Ok(items) = self.value.json.parse::<Vec<Value>>() {
+            // A delta channel's snapshots are edits of each other too.
+            let snapshot = self.value.tagged::<(i8, Json)>(EXT).filter(|(code, _)| *code == msgpack::SNAPSHOT);
+            let json = snapshot.as_ref().map_or(&self.value.json, |(_, json)| json);
+            if let Ok(items) = json.parse::<Vec<Value>>() {
                 return Some((Shape::List, None, items.into_iter().map(Part::Add).collect()));
             }
-            let fields: Object = self.value.json.parse().ok()?;
+            let fields: Object = json.parse().ok()?;
             if fields.contains_key(EDIT) {
-                let Edit { base, list, dict } = self.value.json.parse().ok()?;
+                let Edit { base, list, dict } = json.parse().ok()?;
                 return Some((
                     if list.is_some() { Shape::List } else { Shape::Dict },
                     Some(base),

@@ -15,18 +15,20 @@ static FORKS: AtomicU64 = AtomicU64::new(0);
 /// What `FORKS` was when this process began.
 static INHERITED_BEFORE: AtomicU64 = AtomicU64::new(0);
 
-/// Which file it is, and how many forks there had been before it was opened.
+/// Which file it is, who may use it again, and how many forks there had been before it was opened.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Tag {
-    identity: (u64, u64),
+    path: u128,
+    era: u64,
     forks: u64,
 }
 
 impl Tag {
     /// `None` if forks cannot be counted.
-    pub fn now(identity: (u64, u64)) -> Option<Self> {
+    pub fn now(path: &str, era: u64) -> Option<Self> {
         static ARE_FORKS_COUNTED: LazyLock<bool> = LazyLock::new(count_forks);
-        ARE_FORKS_COUNTED.then(|| Self { identity, forks: FORKS.load(SeqCst) })
+        let path = xxhash_rust::xxh3::xxh3_128(path.as_bytes());
+        ARE_FORKS_COUNTED.then(|| Self { path, era, forks: FORKS.load(SeqCst) })
     }
 }
 

@@ -14,8 +14,9 @@ pub use os::OsDisk;
 /// Paths are relative to the store's root, with `/` between the parts. The root itself is `""`.
 pub trait Disk: Send + Sync {
     fn open(&self, path: &str, mode: Mode) -> io::Result<Box<dyn File>>;
-    /// As `open` with [`Mode::Ensure`], for a file that is only locked and unlocked.
-    fn open_lock(&self, path: &str) -> io::Result<Box<dyn File>> {
+    /// As `open` with [`Mode::Ensure`], for a file that is only locked and unlocked. It may return the file that
+    /// had this path earlier in `era`, unless that has been removed.
+    fn open_lock(&self, path: &str, _era: u64) -> io::Result<Box<dyn File>> {
         self.open(path, Mode::Ensure)
     }
     /// Follows symbolic links.
@@ -64,6 +65,8 @@ pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     /// The first `len` bytes, which the file has, as memory.
     fn map(&self, len: usize, is_writable: bool) -> io::Result<Box<dyn Memory>>;
+    /// A hint that a flush will follow, so the disk may as well begin. It promises nothing.
+    fn begin_writing_out(&self) {}
     fn flush(&self, why: Flush) -> io::Result<()>;
     fn try_lock(&self, sharing: Sharing) -> io::Result<bool>;
     fn unlock(&self) -> io::Result<()>;

@@ -62,24 +62,13 @@ impl Disk for OsDisk {
         Ok(Box::new(OsFile::new(self.open_file(path, mode)?)))
     }
 
-    /// The path is looked up each time, so a file that was removed or replaced is not used again.
     #[cfg(target_os = "linux")]
-    fn open_lock(&self, path: &str) -> io::Result<Box<dyn File>> {
-        let tag_of = |found: rustix::io::Result<rustix::fs::Statx>| {
-            let found = found.ok()?;
-            Tag::now((rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino))
-        };
-        let Some(tag) = tag_of(rustix::fs::statx(CWD, self.locate(path), AtFlags::empty(), StatxFlags::INO))
-        else {
-            return self.open(path, Mode::Ensure);
-        };
-        let home = Some((self.idle_locks.clone(), tag));
-        if let Some(file) = self.idle_locks.take(tag) {
-            return Ok(Box::new(OsFile(file, home)));
-        }
-        let file = self.open_file(path, Mode::Ensure)?;
-        let is_same = tag_of(rustix::fs::statx(&file, "", AtFlags::EMPTY_PATH, StatxFlags::INO)) == Some(tag);
-        Ok(Box::new(OsFile(file, home.filter(|_| is_same))))
+    fn open_lock(&self, path: &str, era: u64) -> io::Result<Box<dyn File>> {
+        let tag = Tag::now(path, era);
+        let is_linked = |file: &fs::File| rustix::fs::fstat(file).is_ok_and(|found| found.st_nlink > 0);
+        let idle = tag.and_then(|tag| self.idle_locks.take(tag)).filter(is_linked);
+        let file = idle.map_or_else(|| self.open_file(path, Mode::Ensure), Ok)?;
+        Ok(Box::new(OsFile(file, tag.map(|tag| (self.idle_locks.clone(), tag)))))
     }
 
     fn stat(&self, path: &str) -> io::Result<Stat> {
@@ -283,6 +272,15 @@ impl File for OsFile {
 
     fn map(&self, len: usize, is_writable: bool) -> io::Result<Box<dyn Memory>> {
         Ok(Box::new(Mapping::new(&self.0, len, is_writable)?))
+    }
+
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code)]
+    fn begin_writing_out(&self) {
+        use std::os::fd::AsRawFd;
+        // SAFETY: it takes numbers alone, and the descriptor is open. With this flag it leaves any error of the
+        // disk for the flush to report.
+        unsafe { libc::sync_file_range(self.0.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
     fn flush(&self, why: Flush) -> io::Result<()> {

@@ -35,8 +35,6 @@ pub struct Facts {
     pub mend_from: Option<u64>,
     /// The log can grow to this length even on a full disk.
     pub reserved: u64,
-    /// Every line is known to be as it was appended.
-    pub is_pristine: bool,
     /// A power cut may keep the stamp and lose the bytes, so the facts hold in this generation alone.
     pub unflushed_in: Option<u64>,
 }
@@ -44,7 +42,8 @@ pub struct Facts {
 impl Facts {
     /// The facts of a new log that holds `lines`.
     pub fn of_new(lines: &Lines, stamp: Stamp) -> Self {
-        Self { is_pristine: true, ..Self::empty(stamp).after(lines, stamp) }
+        Self { state: LogState { is_pristine: true, ..LogState::default() }, ..Self::empty(stamp) }
+            .after(lines, stamp)
     }
 
     pub fn after(self, lines: &Lines, stamp: Stamp) -> Self {
@@ -60,7 +59,6 @@ impl Facts {
             is_plain: true,
             mend_from: None,
             reserved: 0,
-            is_pristine: false,
             unflushed_in: None,
         }
     }

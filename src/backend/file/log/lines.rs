@@ -166,7 +166,7 @@ impl PlainReader {
 
 impl LogReader for PlainReader {
     fn is_pristine(&self) -> bool {
-        self.log.facts.is_pristine
+        self.log.facts.state.is_pristine
     }
 
     fn next_line(&mut self) -> Result<Option<Line<'_>>> {
