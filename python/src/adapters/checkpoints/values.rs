@@ -105,7 +105,8 @@ impl Base {
     fn parts(&self) -> Option<&(Shape, Option<Place>, Vec<Part>)> {
         let split = || {
             // A delta channel's snapshots are edits of each other too.
-            let snapshot = self.value.tagged::<(i8, Json)>(EXT).filter(|(code, _)| *code == msgpack::SNAPSHOT);
+            let snapshot =
+                self.value.tagged::<(i8, Json)>(EXT).filter(|(code, _)| *code == msgpack::SNAPSHOT);
             let json = snapshot.as_ref().map_or(&self.value.json, |(_, json)| json);
             if let Ok(items) = json.parse::<Vec<Value>>() {
                 return Some((Shape::List, None, items.into_iter().map(Part::Add).collect()));
