@@ -16,6 +16,8 @@
 //!
 //! Start at [`Store`]. The library is synchronous; async code calls it in `spawn_blocking`.
 
+#![allow(clippy::self_named_constructors, reason = "`ports!` calls each constructor by its port's name")]
+
 mod admin;
 pub mod backend;
 mod error;

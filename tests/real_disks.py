@@ -1,4 +1,4 @@
-"""Cuts the power under several writers, and fills a disk, on real file systems. It mounts images, so it needs root.
+"""Cuts the power under several writers, and fills a disk, on real file systems. It needs root.
 
 Usage: real_disks.py SHEAF [CUTS]
 """
@@ -79,7 +79,9 @@ def create_chats(sheaf, data):
 def verify(sheaf, data, acknowledged):
     stored = {}
     for chat in set(CHATS):
-        messages = [json.loads(line) for line in run(sheaf, "--data", data, "--json", "show", chat).splitlines()]
+        messages = [
+            json.loads(line) for line in run(sheaf, "--data", data, "--json", "show", chat).splitlines()
+        ]
         assert [message["seq"] for message in messages] == list(range(1, len(messages) + 1)), "a gap"
         sizes = Counter((message["body"]["commit"], message["body"]["of"]) for message in messages)
         assert all(found == size for (_, size), found in sizes.items()), "half a commit"
@@ -113,7 +115,9 @@ def cut_power(sheaf, scratch, cuts):
             recoveries += in_files < len(acknowledged)
             verify(sheaf, data, acknowledged)
     assert recoveries, "no cut lost anything, so nothing was shown"
-    print(f"{cuts} power cuts, {recoveries} of which left the plain files short: all {len(acknowledged)} messages kept")
+    print(
+        f"{cuts} power cuts ({recoveries} left the plain files short): all {len(acknowledged)} messages kept"
+    )
 
 
 def fill_disk(sheaf, scratch, name, *how):
@@ -123,7 +127,9 @@ def fill_disk(sheaf, scratch, name, *how):
         create_chats(sheaf, data)
         for attempt in ("first", "second"):
             before = len(acknowledged)
-            for writer in [Writer(sheaf, data, chat, f"{attempt} {index}") for index, chat in enumerate(CHATS)]:
+            for writer in [
+                Writer(sheaf, data, chat, f"{attempt} {index}") for index, chat in enumerate(CHATS)
+            ]:
                 acknowledged |= writer.acknowledged()
                 assert b"No space left" in writer.process.stderr.readall()
             assert len(acknowledged) > before, "nothing was written"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import io
 import json
 import os
@@ -101,6 +102,19 @@ class Port(Generic[When]):
 
     def _page(self, method: str, limit: int | None, after: str | None, *arguments: object) -> Page[Any]:
         return Page(self._call(method, {"limit": limit, "after": after}, *arguments))
+
+
+async def call_async(store: _native.Store, port: str, method: str, *arguments: object) -> Any:
+    """Holds the event loop up for half a millisecond at most."""
+    text = to_json(arguments)
+    errand = store.begin(port, method, text)
+    if errand is None:
+        return await asyncio.to_thread(store.call, port, method, text, [])
+    for answer in errand.answer_soon():
+        # Or a loop of quick calls would never let another task run.
+        await asyncio.sleep(0)
+        return answer
+    return await asyncio.to_thread(errand.answer)
 
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from claude_agent_sdk import (
 )
 
 from sheafdb import _native
-from sheafdb._calls import Now, Page, Port, to_json
+from sheafdb._calls import Page, call_async, to_json
 from sheafdb._store import Location, Store, store_at
 
 
@@ -23,10 +23,9 @@ class SheafSessionStore(SessionStore):
 
     def __init__(self, location: Location | Store) -> None:
         self.store = store_at(location)
-        self._port = Port[Now](self.store._native, "claude")
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        return await asyncio.to_thread(self._port._call, method, *arguments)
+        return await call_async(self.store._native, "claude", method, *arguments)
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         def fold(data: dict[str, Any] | None, added: list[SessionStoreEntry]) -> str:

@@ -1,13 +1,12 @@
 """A session for the OpenAI Agents SDK."""
 
-import asyncio
 from typing import Any
 
 from agents.items import TResponseInputItem
 from agents.memory import SessionABC, SessionSettings
 from agents.memory.session_settings import coerce_session_settings, resolve_session_limit
 
-from sheafdb._calls import Now, Page, Port
+from sheafdb._calls import Page, call_async
 from sheafdb._store import Location, Store, store_at
 
 
@@ -26,26 +25,26 @@ class SheafSession(SessionABC):
         self.session_id, self.store = session_id, store_at(location)
         self.session_settings = coerce_session_settings(session_settings or {})
         self._fields = {"user": user, "title": title}
-        self._call = Port[Now](self.store._native, "openai", session_id)._call
+
+    async def _call(self, method: str, *arguments: object) -> Any:
+        return await call_async(self.store._native, "openai", method, self.session_id, *arguments)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = resolve_session_limit(limit, self.session_settings)
         # To SQLite, a negative limit is none.
-        return list(
-            Page(await asyncio.to_thread(self._call, "items", None if limit is None or limit < 0 else limit))
-        )
+        return list(Page(await self._call("items", None if limit is None or limit < 0 else limit)))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         if items:
-            await asyncio.to_thread(self._call, "add", items, self._fields)
+            await self._call("add", items, self._fields)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """The item is retracted: hidden, but still in the chat's files."""
-        return next(iter(Page[TResponseInputItem](await asyncio.to_thread(self._call, "pop"))), None)
+        return next(iter(Page[TResponseInputItem](await self._call("pop"))), None)
 
     async def clear_session(self) -> None:
         """Erases the chat."""
-        await asyncio.to_thread(self._call, "clear")
+        await self._call("clear")
 
     def close(self) -> None:
         """There is nothing to close, since sessions share their store."""

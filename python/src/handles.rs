@@ -12,6 +12,7 @@ use serde::Deserialize;
 use sheafdb::{Access, Durability, Result, testing};
 
 use crate::call::{Answer, Call, invalid, parse, value};
+use crate::courier::{Courier, Errand};
 use crate::errors::{detached, exception};
 use crate::ports;
 use crate::streams::Source;
@@ -61,19 +62,32 @@ impl Settings {
     }
 }
 
-/// The mutex is only taken with the GIL, so a fork never finds it locked.
+/// The mutexes are only taken with the GIL, so a fork never finds them locked.
 #[pyclass(frozen, module = "sheafdb._native")]
-pub struct Store(Mutex<Option<sheafdb::Store>>);
+pub struct Store {
+    open: Mutex<Option<sheafdb::Store>>,
+    courier: Mutex<Option<Courier>>,
+}
+
+impl From<sheafdb::Store> for Store {
+    fn from(store: sheafdb::Store) -> Self {
+        Self { open: Mutex::new(Some(store)), courier: Mutex::default() }
+    }
+}
 
 impl Store {
+    fn share(&self, py: Python) -> PyResult<sheafdb::Store> {
+        let store = lock(&self.open).clone();
+        store.ok_or_else(|| exception(py, "ClosedError", "the store is closed"))
+    }
+
     /// Runs `work` without the GIL, unless the store is closed.
     pub fn with<T: Send>(
         &self,
         py: Python,
         work: impl FnOnce(&sheafdb::Store) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let store = lock(&self.0).clone();
-        let store = store.ok_or_else(|| exception(py, "ClosedError", "the store is closed"))?;
+        let store = self.share(py)?;
         detached(py, move || work(&store))
     }
 }
@@ -83,15 +97,15 @@ impl Store {
     #[new]
     fn new(py: Python, location: PathBuf, settings: &str) -> PyResult<Self> {
         let store = detached(py, || parse::<Settings>("Store()", settings)?.open(location))?;
-        Ok(Self(Mutex::new(Some(store))))
+        Ok(store.into())
     }
 
     fn namespace(&self, py: Python, name: &str) -> PyResult<Self> {
-        self.with(py, |store| store.namespace(name)).map(|store| Self(Mutex::new(Some(store))))
+        self.with(py, |store| store.namespace(name)).map(Self::from)
     }
 
     fn close(&self, py: Python) {
-        let store = lock(&self.0).take();
+        let store = lock(&self.open).take();
         py.detach(|| drop(store));
     }
 
@@ -105,6 +119,24 @@ impl Store {
     ) -> PyResult<Bound<'py, PyAny>> {
         let run = |store: &_| ports::in_store(store, &mut Call::new(port, method, arguments, contents)?);
         self.with(py, run)?.into_python(py)
+    }
+
+    /// Begins a call on another thread, or returns `None` if one is under way.
+    fn begin(
+        &self,
+        py: Python,
+        port: String,
+        method: String,
+        arguments: Vec<u8>,
+    ) -> PyResult<Option<Errand>> {
+        let (store, mut courier) = (self.share(py)?, lock(&self.courier));
+        std::mem::forget(courier.take_if(|courier| courier.is_inherited()));
+        let courier = match &mut *courier {
+            Some(courier) => courier,
+            none => none.insert(Courier::hire()?),
+        };
+        let run = move || ports::in_store(&store, &mut Call::new(&port, &method, &arguments, Vec::new())?);
+        Ok(courier.send(Box::new(run)))
     }
 
     fn batch(&self, py: Python) -> PyResult<Batch> {

@@ -6,6 +6,7 @@
 mod call;
 
 mod adapters;
+mod courier;
 mod errors;
 mod handles;
 mod ports;

@@ -1,3 +1,5 @@
+import asyncio
+import fcntl
 import random
 
 import pytest
@@ -57,3 +59,15 @@ async def test_the_runner_remembers_and_the_chat_is_listed_shown_and_found(tmp_p
         "assistant",
     ]
     assert {hit["seq"] for hit in sheaf("search", "lyon")} == {2, 3}
+
+
+async def test_the_event_loop_goes_on_while_a_write_waits_for_a_lock(tmp_path):
+    session, item = SheafSession("chat", tmp_path), {"role": "user", "content": "Hi"}
+    await session.add_items([item])
+    with open(tmp_path / ".sheaf/locks/journal") as journal:
+        fcntl.flock(journal, fcntl.LOCK_EX)
+        writes = [asyncio.create_task(session.add_items([item])) for _ in range(3)]
+        await asyncio.sleep(0.1)
+        assert not any(write.done() for write in writes)
+    await asyncio.gather(*writes)
+    assert await session.get_items() == [item] * 4

@@ -48,7 +48,7 @@ pub struct Header {
 #[derive(Debug)]
 pub struct Row {
     /// The folder's name.
-    pub name: Box<str>,
+    pub name: Arc<str>,
     /// Its header.
     pub header: Header,
     decoded: OnceLock<Arc<dyn Any + Send + Sync>>,

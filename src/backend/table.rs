@@ -9,7 +9,7 @@ use super::{Group, Header, Row, Scan};
 
 #[derive(Default)]
 pub struct Table {
-    by_name: HashMap<Box<str>, Arc<Row>>,
+    by_name: HashMap<Arc<str>, Arc<Row>>,
     all: BTreeSet<Ranked>,
     groups: HashMap<Group, BTreeSet<Ranked>>,
     provisional: usize,
@@ -66,7 +66,7 @@ impl Table {
             }
             self.all.insert(Ranked(row.clone()));
             self.provisional += usize::from(row.header.provisional);
-            self.by_name.insert(name.into(), row);
+            self.by_name.insert(row.name.clone(), row);
         }
         true
     }

@@ -1,6 +1,7 @@
 //! Search in the chats of a namespace.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -47,7 +48,7 @@ struct Chats<'a> {
     repo: &'a Repo,
     criteria: &'a Criteria,
     /// The folders that the headers say are the user's.
-    names: Option<HashSet<Box<str>>>,
+    names: Option<HashSet<Arc<str>>>,
 }
 
 impl Checker<Hit> for Chats<'_> {

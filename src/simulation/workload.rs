@@ -34,7 +34,7 @@ pub enum Write {
     FinishDraft(usize),
     /// A message with an attachment.
     Attach(usize),
-    WriteFile(usize),
+    SaveFile(usize),
     DeleteFile(usize),
 }
 
@@ -78,7 +78,7 @@ pub fn workloads() -> impl Strategy<Value = Workload> {
         16 => light.clone(),
         2 => one().prop_map(Write::Purge),
         1 => one().prop_map(Write::Attach),
-        3 => one().prop_map(Write::WriteFile),
+        3 => one().prop_map(Write::SaveFile),
         1 => one().prop_map(Write::DeleteFile),
         2 => two().prop_map(|(a, b)| Write::Fork(a, b)),
         2 => one().prop_map(Write::Delete),
@@ -122,7 +122,7 @@ impl Write {
             Self::Across(a, b) | Self::Fork(a, b) => vec![a, b],
             Self::Create(a) | Self::Append(a) | Self::Rename(a) | Self::RetractLast(a) => vec![a],
             Self::Delete(a) | Self::Replace(a) | Self::Turn(a) | Self::Purge(a) | Self::Stream(a) => vec![a],
-            Self::FinishDraft(a) | Self::Attach(a) | Self::WriteFile(a) | Self::DeleteFile(a) => vec![a],
+            Self::FinishDraft(a) | Self::Attach(a) | Self::SaveFile(a) | Self::DeleteFile(a) => vec![a],
         }
     }
 
@@ -173,7 +173,7 @@ impl Write {
             (Self::FinishDraft(_), Some(chat)) => {
                 chat.draft.take().into_iter().for_each(|text| chat.push(text))
             }
-            (Self::WriteFile(_), Some(chat)) => chat.file = Some(noted),
+            (Self::SaveFile(_), Some(chat)) => chat.file = Some(noted),
             (Self::DeleteFile(_), Some(chat)) => chat.file = None,
             _ => {}
         }
@@ -219,7 +219,7 @@ impl Write {
                 let file = NewAttachment::new("said.txt", "text/plain", said.as_bytes());
                 messages.append_with(NewMessage::user("attached"), [file]).map(drop)
             }
-            Self::WriteFile(_) => tx.workspace(&chat).write(FILE, noted.as_bytes()).map(drop),
+            Self::SaveFile(_) => tx.workspace(&chat).write(FILE, noted.as_bytes()).map(drop),
             Self::DeleteFile(_) => tx.workspace(&chat).delete(FILE).map(drop),
         }
     }

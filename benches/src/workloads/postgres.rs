@@ -77,7 +77,12 @@ fn compare(bench: &Bench, mut sheaf: Sheaf, plain: &mut Client) -> Result<()> {
     type Operation<'a> = &'a dyn Fn(usize) -> Result<usize>;
     let row = |name: &str, times: usize, items: usize, ours: Operation, theirs: Operation| {
         let repeat = |operation: Operation| {
-            timed(times, || (0..times).try_for_each(|index| Ok(ensure!(operation(index)? == items))))
+            timed(times, || {
+                (0..times).try_for_each(|index| {
+                    ensure!(operation(index)? == items);
+                    Ok(())
+                })
+            })
         };
         bench.compare(|| repeat(ours), || repeat(theirs)).map(|times| report::row(name, &times, Target::None))
     };

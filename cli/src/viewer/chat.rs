@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sheafdb::backend::name_for;
 use sheafdb::graph::Perspective;
-use sheafdb::{Content, Error, Message, Messages, Reads, Result};
+use sheafdb::{Content, Damage, Error, Message, Messages, Reads, Result};
 
 use super::api::Asked;
 use super::live::Live;
@@ -80,19 +80,29 @@ pub fn messages<S: Reads>(port: &Messages<S>, asked: &Asked) -> Result<Value> {
         .unwrap_or(to.saturating_sub(FIRST_STRETCH) + 1)
         .min(to)
         .max(to.saturating_sub(LONGEST_STRETCH) + 1);
-    let (mut items, mut before) = (Vec::new(), from - 1);
+    let (mut items, mut damaged) = (Vec::new(), Vec::new());
+    // Damage has no seq. Its line number says where it lies among the retracted messages between two visible ones.
+    let place = |damaged: &mut Vec<Damage>, items: &mut Vec<(u64, Value)>, next: u64| {
+        let before = items.last().map_or(from - 1, |(seq, _)| *seq);
+        for damage in damaged.drain(..) {
+            let after = damage.line.unwrap_or(0).min(next).saturating_sub(1).max(before);
+            items.push((after, json!({ "damage": damage })));
+        }
+    };
     // The end is left open, so that a torn last line is met too.
     for message in port.stream(from..=if to == last { u64::MAX } else { to })? {
-        let item = match message {
-            Ok(message) => shown(&message, false),
-            Err(Error::Damaged(damage)) => json!({ "damage": damage }),
+        match message {
+            Ok(message) => {
+                place(&mut damaged, &mut items, message.seq);
+                items.push((message.seq, shown(&message, false)));
+            }
+            Err(Error::Damaged(damage)) => damaged.push(damage),
             Err(error) => return Err(error),
-        };
-        before = item["seq"].as_u64().unwrap_or(before);
-        items.push((before, item));
+        }
     }
+    place(&mut damaged, &mut items, u64::MAX);
     items.extend(port.retracted_among(from..=to)?.iter().map(|message| (message.seq, shown(message, true))));
-    items.sort_by_key(|(seq, _)| *seq);
+    items.sort_by_key(|(seq, item)| (*seq, item.get("damage").is_some()));
     Ok(
         json!({"from": from, "to": to, "last": last, "items": Value::from_iter(items.into_iter().map(|(_, item)| item))}),
     )

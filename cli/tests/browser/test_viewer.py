@@ -1,4 +1,4 @@
-"""Drives `sheaf ui` in headless Chromium. `SHEAF` names the binary; by default it is the one installed with Python."""
+"""Drives `sheaf ui` in headless Chromium. `SHEAF` names the binary; by default it is the package's."""
 
 import json
 import os
@@ -15,7 +15,8 @@ MARKUP = """<script>document.title = "taken"</script><img src="/taken" onerror="
 
 <b id="list">bold</b> <style>body { display: none }</style> <iframe src="/taken"></iframe>
 
-[one](javascript:alert(1)) [two](JaVaScRiPt:alert(1)) [three](data:text/html,x) <javascript:alert(1)> [four](/taken)
+[one](javascript:alert(1)) [two](JaVaScRiPt:alert(1)) [three](data:text/html,x) <javascript:alert(1)>
+[four](/taken)
 ![picture](http://127.0.0.1/taken.png) **strong**"""
 
 expect.set_options(timeout=30_000)
@@ -27,11 +28,15 @@ class Site:
 
     def run(self, *args, lines=()):
         text = "".join(json.dumps(line) + "\n" for line in lines)
-        subprocess.run([SHEAF, "--data", self.data, *args], input=text, text=True, check=True, capture_output=True)
+        subprocess.run(
+            [SHEAF, "--data", self.data, *args], input=text, text=True, check=True, capture_output=True
+        )
 
     def serve(self):
         self.stop()
-        self.server = subprocess.Popen([SHEAF, "--data", self.data, "ui", "--port", self.port], stdout=subprocess.PIPE, text=True)
+        self.server = subprocess.Popen(
+            [SHEAF, "--data", self.data, "ui", "--port", self.port], stdout=subprocess.PIPE, text=True
+        )
         url = self.server.stdout.readline().strip()
         self.port = url.split(":")[2].split("/")[0]
         return url
@@ -46,7 +51,11 @@ class Site:
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        chromium = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.fail("chromium is not on PATH")
+        chromium = (
+            shutil.which("chromium")
+            or shutil.which("chromium-browser")
+            or pytest.fail("chromium is not on PATH")
+        )
         yield playwright.chromium.launch(executable_path=chromium)
 
 
@@ -84,10 +93,16 @@ def test_search_opens_a_chat_where_another_process_s_message_arrives(site, page)
 
 def test_a_call_is_pending_until_its_result_is_folded_into_it(site, page):
     page.goto(site.serve() + "#id=demo-trip")
-    site.run("append", "demo-trip", lines=[{"role": "assistant", "tool_calls": [{"id": "c", "name": "pay", "args": {}}]}])
+    site.run(
+        "append",
+        "demo-trip",
+        lines=[{"role": "assistant", "tool_calls": [{"id": "c", "name": "pay", "args": {}}]}],
+    )
     call = page.locator("details.tool", has_text="pay")
     expect(call).to_contain_text("pending")
-    site.run("append", "demo-trip", lines=[{"role": "tool", "tool_call_id": "c", "content": "paid", "n": 2**70}])
+    site.run(
+        "append", "demo-trip", lines=[{"role": "tool", "tool_call_id": "c", "content": "paid", "n": 2**70}]
+    )
     expect(call).not_to_contain_text("pending")
     call.locator("summary").click()
     call.get_by_text("JSON").click()
@@ -114,7 +129,11 @@ def test_edits_to_the_files_show_and_so_does_damage(site, page):
 def test_markup_stays_text_everywhere(site, page):
     site.run("new", "--id", MARKUP, "--title", MARKUP, "--user", MARKUP)
     call = {"role": MARKUP, "content": MARKUP, "tool_calls": [{"id": "c", "name": MARKUP, "args": MARKUP}]}
-    site.run("append", MARKUP, lines=[call, {"role": "tool", "tool_call_id": "c", "content": MARKUP}, {"odd": MARKUP}])
+    site.run(
+        "append",
+        MARKUP,
+        lines=[call, {"role": "tool", "tool_call_id": "c", "content": MARKUP}, {"odd": MARKUP}],
+    )
     url, requests = site.serve(), []
     page.on("request", lambda request: requests.append(request.url))
     page.goto(url + "#text=picture")

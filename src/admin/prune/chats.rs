@@ -13,6 +13,9 @@ use crate::repo::documents::{self, dependents_of};
 use crate::repo::logs::{ALL, objects};
 use crate::repo::{Locks, Reads, Writes};
 
+/// A chat's folder, and a digest of it and of each of its descendants.
+type AsChosen = (Folder, HashMap<Folder, blake3::Hash>);
+
 /// Each commit that erases costs a checkpoint, so it takes many chats.
 const CHATS_PER_COMMIT: usize = 64;
 
@@ -102,12 +105,12 @@ impl Pruner<'_> {
     }
 
     /// A chat that has been written to, pinned or given a sub-session since it was chosen stays.
-    fn erase(&self, trees: &[(PrunedItem, (Folder, HashMap<Folder, blake3::Hash>))]) -> Result<Vec<bool>> {
+    fn erase(&self, trees: &[(PrunedItem, AsChosen)]) -> Result<Vec<bool>> {
         let locks = trees.iter().fold(Locks::default(), |locks, (_, (root, digests))| {
             locks.and(Locks::all(digests.keys())).and(dependents_of::<Conversation>(root))
         });
         self.repo.write(Ok(locks), |tx| {
-            let erase = |(_, (root, digests)): &(_, (Folder, HashMap<Folder, blake3::Hash>))| {
+            let erase = |(_, (root, digests)): &(_, AsChosen)| {
                 let below = crate::repo::chats::sessions::descendants(tx, root, true)?;
                 for folder in below.iter().filter(|folder| folder.is_in(&root.collection())).chain([root]) {
                     if digests.get(folder) != Some(&Seen::now(tx, folder)?.digest()) {

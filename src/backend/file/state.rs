@@ -144,7 +144,8 @@ impl StateFile {
     /// The folders that changed between `from` and `to`, or `None` if the ring no longer knows.
     pub fn changed(&self, from: RingPlace, to: RingPlace) -> Option<Vec<Folder>> {
         let len = to.offset.wrapping_sub(from.offset);
-        if from.generation != to.generation || len > self.ring_bytes || len % WORD_BYTES as u64 != 0 {
+        if from.generation != to.generation || len > self.ring_bytes || !len.is_multiple_of(WORD_BYTES as u64)
+        {
             return None;
         }
         let mut entries = vec![0; len as usize];

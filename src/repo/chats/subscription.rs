@@ -52,7 +52,7 @@ pub struct Subscription {
     repo: Repo,
     chats: Collection,
     cursor: Cursor,
-    known: HashMap<Box<str>, Arc<Row>>,
+    known: HashMap<Arc<str>, Arc<Row>>,
     ready: VecDeque<SessionChange>,
 }
 
@@ -126,7 +126,7 @@ impl Subscription {
         Ok(())
     }
 
-    fn compare(&mut self, name: Box<str>, row: Option<Arc<Row>>) -> Result<()> {
+    fn compare(&mut self, name: Arc<str>, row: Option<Arc<Row>>) -> Result<()> {
         let before = match &row {
             Some(row) => self.known.insert(name, row.clone()),
             None => self.known.remove(&name),
@@ -146,7 +146,7 @@ impl Subscription {
         Ok(())
     }
 
-    fn all_rows(&self) -> Result<HashMap<Box<str>, Arc<Row>>> {
+    fn all_rows(&self) -> Result<HashMap<Arc<str>, Arc<Row>>> {
         let rows = self
             .repo
             .read(&[], |view| view.scan(&Scan::new(self.chats.clone(), vec![listed::<Session>()])))?;

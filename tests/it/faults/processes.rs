@@ -155,7 +155,7 @@ fn an_unreadable_file_is_neither_absent_nor_damaged_nor_overwritten() {
         let site = Site::with_chats(&["a", "b"]);
         let (store, session) = (site.open(), site.chat("a").join("session.json"));
         let before = fs::read(&session).unwrap();
-        fs::set_permissions(&session, fs::Permissions::from_mode(0)).unwrap();
+        fs::set_permissions(&session, fs::Permissions::from_mode(0o000)).unwrap();
         assert!(matches!(store.sessions().get("a"), Err(Error::Io { .. })));
         assert!(matches!(store.sessions().save(NewSession::new().id("a")), Err(Error::Io { .. })));
         assert_eq!((row(&store, "a").damaged, row(&store, "b").damaged), (true, false));

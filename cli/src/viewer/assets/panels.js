@@ -32,7 +32,7 @@ export function tracesTab({ id }) {
       figure(duration(sum(items, (one) => one.duration_ms)), "in the model"),
       figure(number(sum(items, (one) => one.tokens.input)), "tokens in"),
       figure(number(sum(items, (one) => one.tokens.output)), "tokens out"),
-      figure(number(sum(items, (one) => Boolean(one.error_status))), "errors"),
+      figure(number(sum(items, (one) => Boolean(one.error_status))), "failed"),
     );
     const more = next && h("button.more", { onclick: () => ((limit *= 2), update()) }, "Show more");
     once.next();

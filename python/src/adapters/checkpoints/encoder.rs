@@ -177,7 +177,7 @@ fn runs(base: &[Cow<[u8]>], items: &[&[u8]]) -> Vec<Run> {
         let (mut start, mut length) = (expected, common(expected, at));
         if length == 0 {
             let index: &HashMap<_, _> = index.get_or_insert_with(|| {
-                base.iter().zip(0..base.len()).rev().map(|(item, place)| (&**item, place)).collect()
+                base.iter().enumerate().rev().map(|(place, item)| (&**item, place)).collect()
             });
             (start, length) = index.get(items[at]).map_or((start, 0), |&start| (start, common(start, at)));
         }

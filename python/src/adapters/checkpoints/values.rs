@@ -95,14 +95,17 @@ impl Value {
     }
 }
 
+/// What a list or a dict is made of, and the value that its runs are from.
+type Parts = (Shape, Option<Place>, Vec<Part>);
+
 /// A channel's value, which later ones may be edits of.
 struct Base {
     value: Value,
-    parts: OnceLock<Option<(Shape, Option<Place>, Vec<Part>)>>,
+    parts: OnceLock<Option<Parts>>,
 }
 
 impl Base {
-    fn parts(&self) -> Option<&(Shape, Option<Place>, Vec<Part>)> {
+    fn parts(&self) -> Option<&Parts> {
         let split = || {
             // A delta channel's snapshots are edits of each other too.
             let snapshot =

@@ -36,9 +36,9 @@ pub struct Listing {
     indexer: Indexer,
     table: Table,
     /// For every folder, listed or not, the digest of the stamps that its header was computed from.
-    digests: HashMap<Box<str>, u64>,
+    digests: HashMap<Arc<str>, u64>,
     /// Folders that no page would show to be out of date: without a header, or with a doubtful one.
-    unsettled: HashSet<Box<str>>,
+    unsettled: HashSet<Arc<str>>,
     directory_digest: u64,
     /// How much of the ring and of the feed is accounted for; `None` if everything must be checked.
     seen: Option<(RingPlace, u64)>,
@@ -79,7 +79,7 @@ impl Listing {
         }
         let mut doubted = self.added_or_removed(sources)?;
         doubted.extend(self.unsettled.iter().cloned());
-        let mut checked: HashSet<Box<str>> = doubted.iter().cloned().collect();
+        let mut checked: HashSet<Arc<str>> = doubted.iter().cloned().collect();
         self.catch_up(sources, doubted)?;
         for _ in 0..PAGE_ROUNDS {
             let page = self.table.scan(scan);
@@ -124,7 +124,7 @@ impl Listing {
     }
 
     /// Accounts for every commit so far, and checks the folders in `doubted` against their files.
-    fn catch_up(&mut self, sources: Sources, mut doubted: Vec<Box<str>>) -> Result<()> {
+    fn catch_up(&mut self, sources: Sources, mut doubted: Vec<Arc<str>>) -> Result<()> {
         let engine = sources.engine;
         for round in 0.. {
             let mut now = engine.snapshot()?;
@@ -174,7 +174,7 @@ impl Listing {
         sources: Sources,
         now: &Snapshot,
         seen: (RingPlace, u64),
-    ) -> Result<Option<Vec<Box<str>>>> {
+    ) -> Result<Option<Vec<Arc<str>>>> {
         let committed = match &now.live {
             Some((control, state)) => control.state.changed(seen.0, state.ring_place()),
             None => Some(Vec::new()),
@@ -195,7 +195,7 @@ impl Listing {
         &mut self,
         sources: Sources,
         now: &Snapshot,
-        names: impl Iterator<Item = &'a Box<str>>,
+        names: impl Iterator<Item = &'a Arc<str>>,
     ) -> Vec<&'a str> {
         let (root, inputs) = (&sources.engine.root, self.indexer.inputs);
         let computed = in_parallel(&names.collect::<Vec<_>>(), |&name| {
@@ -235,8 +235,8 @@ impl Listing {
     }
 
     /// Those of `names` whose files are not as they were. A known folder that is gone is among them.
-    fn outdated(&self, sources: Sources, names: Vec<Box<str>>) -> Vec<Box<str>> {
-        let is_outdated = |name: &Box<str>| match self.digests.get(name) {
+    fn outdated(&self, sources: Sources, names: Vec<Arc<str>>) -> Vec<Arc<str>> {
+        let is_outdated = |name: &Arc<str>| match self.digests.get(name) {
             Some(_) if self.table.get(name).is_none() => true,
             Some(&kept) => stamps::differ(kept, self.digest_like(kept, sources, name)),
             None => true,
@@ -257,7 +257,7 @@ impl Listing {
         })
     }
 
-    fn provisional(&self) -> Vec<Box<str>> {
+    fn provisional(&self) -> Vec<Arc<str>> {
         // Without this shortcut a burst of writes would be walked through on every listing.
         if !self.table.has_provisional() {
             return Vec::new();
@@ -269,7 +269,7 @@ impl Listing {
             .collect()
     }
 
-    fn added_or_removed(&mut self, sources: Sources) -> Result<Vec<Box<str>>> {
+    fn added_or_removed(&mut self, sources: Sources) -> Result<Vec<Arc<str>>> {
         if !stamps::differ(
             self.directory_digest,
             stamps::digest(&sources.engine.root, self.collection.path()),
@@ -281,7 +281,7 @@ impl Listing {
         Ok(removed.chain(present.iter().filter(|name| !self.digests.contains_key(*name))).cloned().collect())
     }
 
-    fn every_folder(&mut self, sources: Sources) -> Result<Vec<Box<str>>> {
+    fn every_folder(&mut self, sources: Sources) -> Result<Vec<Arc<str>>> {
         let mut names = self.read_directory(sources)?;
         if names.iter().filter(|name| self.digests.contains_key(*name)).count() < self.digests.len() {
             let present: HashSet<_> = names.iter().collect();
@@ -292,10 +292,10 @@ impl Listing {
         Ok(names)
     }
 
-    fn read_directory(&mut self, sources: Sources) -> Result<Vec<Box<str>>> {
+    fn read_directory(&mut self, sources: Sources) -> Result<Vec<Arc<str>>> {
         let (root, path) = (&sources.engine.root, self.collection.path());
         let digest = stamps::digest(root, path);
-        let names = root.list_dirs(path)?.into_iter().map(String::into_boxed_str).collect();
+        let names = root.list_dirs(path)?.into_iter().map(Arc::from).collect();
         self.directory_digest = digest;
         Ok(names)
     }
