@@ -53,6 +53,25 @@ pub struct Message {
 }
 
 impl Message {
+    /// With none of the optional fields.
+    pub(crate) fn bare(seq: u64, id: MessageId, at: Timestamp, role: Role, body: Json) -> Self {
+        let (sender, turn, external_id, token_count, compressed, attachments, metadata) = Default::default();
+        Self {
+            seq,
+            id,
+            at,
+            role,
+            sender,
+            turn,
+            external_id,
+            token_count,
+            compressed,
+            attachments,
+            metadata,
+            body,
+        }
+    }
+
     /// The text, tool calls and tool results in the body.
     pub fn content(&self) -> Content {
         Content::of(&self.body)

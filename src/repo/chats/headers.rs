@@ -135,7 +135,14 @@ impl Summary {
         let state = view.log_state(folder, files::MESSAGES)?;
         self.header.message_count = state.count;
         if state.damaged > 0 {
-            self.note(Damage::new(folder.join(files::MESSAGES), None, "some lines are damaged").into());
+            self.note(
+                Damage::new(
+                    folder.join(files::MESSAGES),
+                    None,
+                    "some lines are damaged; `sheaf check` names them",
+                )
+                .into(),
+            );
         }
         if state.count == 0 {
             return Ok(());

@@ -152,18 +152,13 @@ impl StoredLine {
             self.metadata.map(|boxed| *boxed).unwrap_or_default(),
         );
         Ok(Message {
-            seq,
-            id,
-            at,
-            role,
             sender,
             turn,
             external_id,
             token_count,
-            compressed: None,
             attachments,
             metadata,
-            body,
+            ..Message::bare(seq, id, at, role, body)
         })
     }
 }
@@ -181,22 +176,7 @@ pub fn bare_message(line: &Line) -> Option<Message> {
     let (at, rest) = field(rest, ",\"at\":\"")?;
     let (role, rest) = field(rest, ",\"role\":\"")?;
     let body = Json::from_valid(rest.strip_prefix(BODY_KEY)?.strip_suffix('}')?);
-    let (sender, turn, external_id, token_count, compressed, attachments, metadata) = Default::default();
-    let (seq, id, at, role) = (line.seq, id.into(), at.parse().ok()?, role.into());
-    Some(Message {
-        seq,
-        id,
-        at,
-        role,
-        sender,
-        turn,
-        external_id,
-        token_count,
-        compressed,
-        attachments,
-        metadata,
-        body,
-    })
+    Some(Message::bare(line.seq, id.into(), at.parse().ok()?, role.into(), body))
 }
 
 pub fn fetch_body(view: &dyn View, folder: &Folder, seq: u64, hash: &str) -> Result<Json> {

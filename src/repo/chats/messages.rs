@@ -316,18 +316,13 @@ fn complete(tx: &Tx, seq: u64, new: NewMessage) -> Message {
     let id = if new.id.assigned().is_some() { new.id } else { tx.new_id().into() };
     let (at, role) = (new.at.unwrap_or_else(|| tx.now()), new.role.unwrap_or_else(|| role_of(&body)));
     Message {
-        seq,
-        id,
-        at,
-        role,
         sender,
         turn,
         external_id,
         token_count,
-        compressed: None,
         attachments,
         metadata,
-        body,
+        ..Message::bare(seq, id, at, role, body)
     }
 }
 

@@ -22,6 +22,8 @@ const UNLOCKED_ROUNDS: usize = 3;
 const PAGE_ROUNDS: usize = 8;
 const FOLDERS_PER_THREAD: usize = 2048;
 
+type Names = Vec<Arc<str>>;
+
 #[derive(Clone, Copy)]
 pub struct Sources<'a> {
     pub engine: &'a Engine,
@@ -124,7 +126,7 @@ impl Listing {
     }
 
     /// Accounts for every commit so far, and checks the folders in `doubted` against their files.
-    fn catch_up(&mut self, sources: Sources, mut doubted: Vec<Arc<str>>) -> Result<()> {
+    fn catch_up(&mut self, sources: Sources, mut doubted: Names) -> Result<()> {
         let engine = sources.engine;
         for round in 0.. {
             let mut now = engine.snapshot()?;
@@ -174,7 +176,7 @@ impl Listing {
         sources: Sources,
         now: &Snapshot,
         seen: (RingPlace, u64),
-    ) -> Result<Option<Vec<Arc<str>>>> {
+    ) -> Result<Option<Names>> {
         let committed = match &now.live {
             Some((control, state)) => control.state.changed(seen.0, state.ring_place()),
             None => Some(Vec::new()),
@@ -235,7 +237,7 @@ impl Listing {
     }
 
     /// Those of `names` whose files are not as they were. A known folder that is gone is among them.
-    fn outdated(&self, sources: Sources, names: Vec<Arc<str>>) -> Vec<Arc<str>> {
+    fn outdated(&self, sources: Sources, names: Names) -> Names {
         let is_outdated = |name: &Arc<str>| match self.digests.get(name) {
             Some(_) if self.table.get(name).is_none() => true,
             Some(&kept) => stamps::differ(kept, self.digest_like(kept, sources, name)),
@@ -257,7 +259,7 @@ impl Listing {
         })
     }
 
-    fn provisional(&self) -> Vec<Arc<str>> {
+    fn provisional(&self) -> Names {
         // Without this shortcut a burst of writes would be walked through on every listing.
         if !self.table.has_provisional() {
             return Vec::new();
@@ -269,35 +271,41 @@ impl Listing {
             .collect()
     }
 
-    fn added_or_removed(&mut self, sources: Sources) -> Result<Vec<Arc<str>>> {
+    fn added_or_removed(&mut self, sources: Sources) -> Result<Names> {
         if !stamps::differ(
             self.directory_digest,
             stamps::digest(&sources.engine.root, self.collection.path()),
         ) {
             return Ok(Vec::new());
         }
-        let present: HashSet<_> = self.read_directory(sources)?.into_iter().collect();
-        let removed = self.digests.keys().filter(|name| !present.contains(*name));
-        Ok(removed.chain(present.iter().filter(|name| !self.digests.contains_key(*name))).cloned().collect())
+        let (_, added_or_removed) = self.compare_directory(sources)?;
+        Ok(added_or_removed)
     }
 
-    fn every_folder(&mut self, sources: Sources) -> Result<Vec<Arc<str>>> {
-        let mut names = self.read_directory(sources)?;
-        if names.iter().filter(|name| self.digests.contains_key(*name)).count() < self.digests.len() {
-            let present: HashSet<_> = names.iter().collect();
-            let removed: Vec<_> =
-                self.digests.keys().filter(|name| !present.contains(name)).cloned().collect();
-            names.extend(removed);
-        }
-        Ok(names)
+    fn every_folder(&mut self, sources: Sources) -> Result<Names> {
+        self.compare_directory(sources).map(|(kept, others)| kept.into_iter().chain(others).collect())
     }
 
-    fn read_directory(&mut self, sources: Sources) -> Result<Vec<Arc<str>>> {
+    /// The known folders that are still there, and those that are new or gone.
+    fn compare_directory(&mut self, sources: Sources) -> Result<(Names, Names)> {
         let (root, path) = (&sources.engine.root, self.collection.path());
-        let digest = stamps::digest(root, path);
-        let names = root.list_dirs(path)?.into_iter().map(Arc::from).collect();
+        let (digest, mut kept, mut others) = (stamps::digest(root, path), Vec::new(), Vec::new());
+        for name in root.list_dirs(path)? {
+            match self.digests.get_key_value(&*name) {
+                Some((known, _)) => kept.push(known.clone()),
+                None => others.push(name.into()),
+            }
+        }
+        // A directory that changes while it is read may list a name twice.
+        kept.sort_unstable_by_key(|name| name.as_ptr());
+        kept.dedup_by_key(|name| name.as_ptr());
+        if kept.len() < self.digests.len() {
+            let is_gone =
+                |name: &&Arc<str>| kept.binary_search_by_key(&name.as_ptr(), |kept| kept.as_ptr()).is_err();
+            others.extend(self.digests.keys().filter(is_gone).cloned());
+        }
         self.directory_digest = digest;
-        Ok(names)
+        Ok((kept, others))
     }
 }
 
