@@ -21,7 +21,7 @@ pub enum Which {
 
 /// Messages as they were when the stream began; it holds no lock.
 ///
-/// An [`Error::Damaged`] item reports one bad line, and the stream goes on. Any other error ends it.
+/// An [`Error::Damaged`](crate::Error::Damaged) item reports one bad line, and the stream goes on. Any other error ends it.
 pub struct MessageStream<'a, S = Repo> {
     scope: &'a S,
     source: Source,
