@@ -70,6 +70,20 @@ fn a_writer_that_dies_between_two_folders_shows_others_all_or_nothing() {
 }
 
 #[test]
+fn what_a_reader_saw_of_a_killed_writers_commit_still_holds_after_a_power_cut() {
+    for calls in 1.. {
+        let scene = Scene::new(None);
+        let other = scene.other_process();
+        if scene.with_fault(calls, Fault::Kill, || say(&scene.store, &["a"], "new")).is_none() {
+            break;
+        }
+        let seen = texts(&other, "a").unwrap();
+        let restarted = scene.restart_after(|_| {});
+        assert_eq!(texts(&restarted, "a").unwrap(), seen, "killed at call {calls}");
+    }
+}
+
+#[test]
 fn a_failed_call_in_an_update_is_an_error_and_leaves_the_bytes_unchanged() {
     let before = Scene::new(None).files().text(SESSION);
     let mut refused = 0;

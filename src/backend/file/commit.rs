@@ -127,6 +127,8 @@ struct Written {
 fn write_records(engine: &Engine, jobs: &mut [Job]) -> Result<Written> {
     let (_lock, control, mut state) = lock_with_room(engine, jobs.iter().map(|job| job.encoded.len()).sum())?;
     let mut places = Vec::with_capacity(jobs.len());
+    let uncounted = jobs.iter().fold(0, |stripes, job| stripes | job.record.stripes);
+    control.state.write_tail(&Tail { uncounted, ..state.tail });
     for Job { record, encoded, prepared, generation } in jobs {
         // A pending record on a locked stripe means that someone removed the lock files.
         if *generation != state.head.generation || state.pending() & record.stripes != 0 {
@@ -134,17 +136,14 @@ fn write_records(engine: &Engine, jobs: &mut [Job]) -> Result<Written> {
             continue;
         }
         prepared.hand_over();
-        let (start, tail) = (state.tail.end, &mut state.tail);
-        tail.end = control.journal.write(start, encoded).map_err(Error::outcome_unknown)?;
-        tail.stripes ^= record.stripes;
-        tail.erases |= record.erases();
-        if start.is_start() {
-            tail.oldest_ns = record.time_ns;
-        }
-        if engine.config.durability == Durability::Durable || !record.is_one_log_line() {
-            tail.durable_end = tail.end.offset;
-        }
-        places.push(Some((start, tail.end)));
+        let start = state.tail.end;
+        let end = control.journal.write(start, encoded).map_err(Error::outcome_unknown)?;
+        state.tail.count(
+            record,
+            end,
+            engine.config.durability == Durability::Durable || !record.is_one_log_line(),
+        );
+        places.push(Some((start, end)));
     }
     control.state.write_tail(&state.tail);
     Ok(Written { control, state, places })
@@ -154,7 +153,7 @@ fn write_records(engine: &Engine, jobs: &mut [Job]) -> Result<Written> {
 fn lock_with_room(engine: &Engine, bytes: u64) -> Result<(Lock, Arc<Control>, State)> {
     let mut has_checkpointed = false;
     loop {
-        let (lock, control, mut state) = engine.locked(paths::JOURNAL_LOCK)?;
+        let (lock, control, mut state) = engine.lock_journal()?;
         let may_checkpoint = !has_checkpointed && !state.tail.end.is_start();
         if !may_checkpoint || state.tail.end.offset + bytes <= engine.config.tuning.journal_max_bytes {
             match grow(engine, &control, &mut state.tail, bytes) {

@@ -122,8 +122,10 @@ impl Engine {
             let locks = lock_stripes(&self.root, &self.config, stripes, sharing, era)?;
             let snapshot = self.snapshot()?;
             let pending = snapshot.live.as_ref().map_or(snapshot.unrecovered, |(_, state)| state.pending());
-            if pending & stripes != 0 {
-                // A living writer would still hold the lock, so the record is a dead one's.
+            // A living writer would still hold the lock, so such records are a dead one's.
+            if snapshot.live.as_ref().is_some_and(|(_, state)| state.tail.uncounted & stripes != 0) {
+                drop(self.lock_journal()?);
+            } else if pending & stripes != 0 {
                 self.flusher()?.catch_up(&mut [])?;
             } else if snapshot.live.as_ref().is_none_or(|(control, _)| Some(control.era) == era) {
                 // Had the files changed, the locks might be on files that are gone.
@@ -134,15 +136,28 @@ impl Engine {
     }
 
     pub fn flusher(&self) -> Result<Flusher<'_>> {
-        if self.is_read_only() {
-            return Err(Error::NeedsRecovery);
-        }
         let (lock, control, state) = self.locked(paths::FLUSH_LOCK)?;
         Ok(Flusher { config: &self.config, control, state, lock })
     }
 
+    /// Counts the records that a writer wrote just before it died or failed. Were they passed over, someone could
+    /// find such a commit absent, and recovery would replay it after a power cut.
+    pub fn lock_journal(&self) -> Result<(Lock, Arc<Control>, State)> {
+        let (lock, control, mut state) = self.locked(paths::JOURNAL_LOCK)?;
+        if std::mem::take(&mut state.tail.uncounted) != 0 {
+            while let Some((record, end)) = control.journal.read(state.tail.end)? {
+                state.tail.count(&record, end, true);
+            }
+            control.state.write_tail(&state.tail);
+        }
+        Ok((lock, control, state))
+    }
+
     /// Takes the flush lock or the journal lock of a healthy store.
-    pub fn locked(&self, path: &str) -> Result<(Lock, Arc<Control>, State)> {
+    fn locked(&self, path: &str) -> Result<(Lock, Arc<Control>, State)> {
+        if self.is_read_only() {
+            return Err(Error::NeedsRecovery);
+        }
         for _ in 0..ATTEMPTS {
             let era = self.era();
             let lock = Lock::acquire(&self.root, &self.config, path, Sharing::Exclusive, era)?;

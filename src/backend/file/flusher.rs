@@ -164,7 +164,15 @@ impl Flusher<'_> {
             stripes: 0,
             ..self.state.head
         };
-        let tail = Tail { end: start, durable_end: 0, stripes: 0, capacity, oldest_ns: 0, erases: false };
+        let tail = Tail {
+            end: start,
+            durable_end: 0,
+            stripes: 0,
+            capacity,
+            oldest_ns: 0,
+            erases: false,
+            uncounted: 0,
+        };
         self.state = State { head, tail };
         // The head goes last, as its phase says that the tail is not to be trusted.
         control.state.write_tail(&tail);

@@ -80,6 +80,14 @@ fn blank_state(control: &Control) -> State {
     // The journal is wiped in any case: an erasure's own wipe may have been lost.
     State {
         head,
-        tail: Tail { end: nowhere, durable_end: 0, stripes: 0, capacity: 0, oldest_ns: 0, erases: true },
+        tail: Tail {
+            end: nowhere,
+            durable_end: 0,
+            stripes: 0,
+            capacity: 0,
+            oldest_ns: 0,
+            erases: true,
+            uncounted: 0,
+        },
     }
 }

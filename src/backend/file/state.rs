@@ -7,6 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use super::disk::WORD_BYTES;
 use super::journal::Place;
 use super::lock::Stripes;
+use super::record::Record;
 use super::shared::{Shared, VALUE_BYTES};
 use crate::backend::Folder;
 
@@ -54,6 +55,23 @@ pub struct Tail {
     pub oldest_ns: i64,
     /// A record erases something, so the next checkpoint wipes the journal.
     pub erases: bool,
+    /// The stripes of records that are being written. Left behind, the journal may go on past `end`.
+    pub uncounted: Stripes,
+}
+
+impl Tail {
+    /// Moves on to `end`, past a record.
+    pub fn count(&mut self, record: &Record, end: Place, is_durable: bool) {
+        if self.end.is_start() {
+            self.oldest_ns = record.time_ns;
+        }
+        if is_durable {
+            self.durable_end = end.offset;
+        }
+        self.end = end;
+        self.stripes ^= record.stripes;
+        self.erases |= record.erases();
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
