@@ -9,7 +9,7 @@ use super::files;
 use crate::backend::{Folder, LogState, MAX_SEQ, Order, Seqs, View};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Amendment, Message, SeqRanges};
-use crate::repo::logs::objects;
+use crate::repo::logs::{is_fatal, objects};
 use crate::repo::tx::Tx;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,7 +127,9 @@ impl Amendments {
         let lines = ranges.map(|seqs| {
             objects::<serde::de::IgnoredAny>(view, folder, files::MESSAGES, seqs, Order::Ascending)
         });
-        lines.map(|lines| Ok(lines?.filter(Result::is_ok).count() as u64)).sum()
+        let whole =
+            |line: Result<_>| if is_fatal(&line) { line.map(|_| 0) } else { Ok(u64::from(line.is_ok())) };
+        lines.map(|lines| lines?.map(whole).sum::<Result<u64>>()).sum()
     }
 }
 

@@ -169,10 +169,14 @@ fn expire(tx: &mut Tx, folder: &Folder) -> Result<()> {
     let mut bodies: HashSet<_> =
         tx.entries(folder, files::TRACE_BODIES)?.into_iter().map(|entry| entry.name).collect();
     let newest_first = objects::<TraceHeader>(tx, folder, files::TRACES, ALL, Order::Descending)?;
-    let count = bodies.len();
-    let owned =
-        newest_first.flatten().flat_map(|header| body_entry(&header.id)).filter(|entry| bodies.remove(entry));
-    owned.take(count).skip(kept as usize).try_for_each(|entry| tx.remove(folder, &entry))
+    let mut owned = Vec::new();
+    for header in newest_first.filter(|header| !matches!(header, Err(Error::Damaged(_)))) {
+        if bodies.is_empty() {
+            break;
+        }
+        owned.extend(body_entry(&header?.id).ok().filter(|entry| bodies.remove(entry)));
+    }
+    owned.iter().skip(kept as usize).try_for_each(|entry| tx.remove(folder, entry))
 }
 
 /// The entries of the two bodies that were recorded before the newest `kept`, newest first.
