@@ -111,7 +111,10 @@ fn mutated(files: &Files, directory: &str, random: &mut Rng) -> (Store, Process)
     files.now_ns += 1_000_000_000;
     files.overwrite(&path, &bytes);
     // The first seed boots with the sample's own cache token, as after a mere kill.
-    let process = Process::start(&Machine::boot(files, random.u64(..2)));
+    let machine = Machine::boot(files, random.u64(..2));
+    // New ids must not repeat the sample's.
+    machine.state().random = random.fork();
+    let process = Process::start(&machine);
     (open(&process, config()).unwrap(), process)
 }
 
