@@ -56,7 +56,13 @@ fn mutate(random: &mut Rng, original: &[u8]) -> Vec<u8> {
     let mut bytes = original.to_vec();
     for _ in 0..random.usize(1..5) {
         // Preallocated zeros are not worth mutating.
-        let start = random.usize(..=bytes.iter().rposition(|&byte| byte != 0).unwrap_or(0));
+        let anywhere = random.usize(..=bytes.iter().rposition(|&byte| byte != 0).unwrap_or(0));
+        // Readers decide the most at the start of a file and of a line.
+        let start = match random.u8(..8) {
+            0 => 0,
+            1 | 2 => memchr::memrchr(b'\n', &bytes[..anywhere]).map_or(0, |end| end + 1),
+            _ => anywhere,
+        };
         let longest = if random.bool() { 8 } else { 400 };
         let end = bytes.len().min(start + random.usize(..longest));
         let token = TOKENS[random.usize(..TOKENS.len())];

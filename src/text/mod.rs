@@ -26,6 +26,10 @@ pub fn decode(bytes: &[u8]) -> Vec<u8> {
     text
 }
 
+pub fn has_byte_order_mark(bytes: &[u8]) -> bool {
+    encoding_rs::Encoding::for_bom(bytes).is_some()
+}
+
 /// Parses the document `bytes`, which came from `path`.
 pub fn parse_document<T: DeserializeOwned>(path: impl FnOnce() -> String, bytes: &[u8]) -> Result<T, Damage> {
     serde_json::from_slice(&decode(bytes)).map_err(|error| Damage::from_json(path(), &error))

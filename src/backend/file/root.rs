@@ -320,17 +320,19 @@ impl<H: std::borrow::Borrow<Handle>> Read for Stream<H> {
 pub struct Sink {
     file: Handle,
     buffer: Vec<u8>,
+    is_mid_line: bool,
 }
 
 impl Sink {
     const BUFFER_BYTES: usize = 256 << 10;
 
     pub fn new(file: Handle) -> Self {
-        Self { file, buffer: Vec::new() }
+        Self { file, buffer: Vec::new(), is_mid_line: false }
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.buffer.extend_from_slice(bytes);
+        self.is_mid_line = bytes.last().map_or(self.is_mid_line, |&last| last != b'\n');
         if self.buffer.len() >= Self::BUFFER_BYTES {
             self.file.append(&self.buffer)?;
             self.buffer.clear();
@@ -340,8 +342,13 @@ impl Sink {
 
     /// Writes `line`, and a line break unless it ends in one.
     pub fn write_line(&mut self, line: &[u8]) -> Result<()> {
+        self.end_line()?;
         self.write(line)?;
-        if line.ends_with(b"\n") { Ok(()) } else { self.write(b"\n") }
+        self.end_line()
+    }
+
+    pub fn end_line(&mut self) -> Result<()> {
+        if self.is_mid_line { self.write(b"\n") } else { Ok(()) }
     }
 
     pub fn finish(self) -> Result<Handle> {

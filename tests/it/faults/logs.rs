@@ -70,6 +70,32 @@ fn a_line_with_a_typo_keeps_its_seq_until_it_is_mended() {
 }
 
 #[test]
+fn damage_of_any_shape_stays_as_it_is_and_blocks_no_append() {
+    let long = format!("{{\"seq\":4,\"body\":oops{}}}\n", "x".repeat(1 << 20));
+    let indented = "{\n  \"a\": oops,\n  \"b\":\n    [\n      {}\n    ]\n}\n";
+    for damage in ["écrit à la main\n", "\0\0\u{feff}\0text\n", &long, indented] {
+        for is_first in [true, false] {
+            let site = Site::with_chats(&["a"]);
+            let log = site.read("a", LOG);
+            let kept = if is_first { [damage, &log] } else { [&log, damage] }.concat();
+            // The torn tail has the log written anew.
+            site.save("a", LOG, [&kept, "{\"se"].concat());
+            let store = site.open();
+            say(&store, "a", "new");
+            assert_eq!(texts(&store, "a"), ["one", "two", "three", "new"]);
+            assert!(site.read("a", LOG).starts_with(&kept), "{damage:.40}");
+        }
+    }
+}
+
+#[test]
+fn two_damaged_messages_on_one_line_keep_their_seqs() {
+    let site = Site::with_chats(&["a"]);
+    site.save("a", LOG, site.read("a", LOG) + "{\"seq\":4,\0\0{\"seq\":5,oops\n{\"se");
+    assert_eq!(say(&site.open(), "a", "new").seq, 6);
+}
+
+#[test]
 fn a_retraction_that_reaches_past_its_last_message_hides_no_later_one() {
     let site = Site::with_chats(&["a"]);
     let store = site.open();

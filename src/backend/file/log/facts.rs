@@ -17,6 +17,7 @@ use crate::backend::file::state::{RING_START, StateFile};
 use crate::backend::log::leading_seq;
 use crate::backend::{Lines, LogState};
 use crate::error::Result;
+use crate::text;
 
 const WAYS: usize = 4;
 const SLOT: usize = 112;
@@ -79,18 +80,20 @@ impl Facts {
                 facts.is_plain &= piece.problem.is_none();
                 facts.state.count += 1;
                 facts.state.last_seq = facts.state.last_seq.max(seq);
-            } else if starts_line {
-                damaged_seq = leading_seq(piece.bytes).unwrap_or(0);
+            } else {
+                // In the middle of a line too, since a rewrite may give the piece a line of its own.
+                let next = damaged_seq.max(facts.state.last_seq) + 1;
+                damaged_seq = leading_seq(piece.bytes).filter(|&seq| seq == next).unwrap_or(damaged_seq);
             }
             let ends_line = piece.is_object || piece.bytes.ends_with(b"\n");
             torn_from = if ends_line { None } else { torn_from.or(Some(piece.offset)) };
             // A line with a typo keeps its seq, for when it is mended. A torn one was never acknowledged.
-            if ends_line && damaged_seq == facts.state.last_seq + 1 {
-                facts.state.last_seq = damaged_seq;
+            if ends_line {
+                facts.state.last_seq = facts.state.last_seq.max(damaged_seq);
             }
         }
         if let Some(last) = stamp.len.checked_sub(1) {
-            let is_reshaped = scanner.saw_punctuation() || !file.read_range(0, 1)?.is_ascii();
+            let is_reshaped = scanner.saw_punctuation() || text::has_byte_order_mark(&file.read_range(0, 3)?);
             facts.is_plain &= !is_reshaped;
             if is_reshaped || file.read_range(last, 1)? != b"\n" {
                 facts.mend_from = Some(torn_from.unwrap_or(u64::MAX));

@@ -9,6 +9,7 @@ use crate::backend::file::paths;
 use crate::backend::file::root::{Handle, Root, Sink};
 use crate::backend::{Key, key_of};
 use crate::error::{Error, Result};
+use crate::text;
 
 #[derive(Default)]
 pub struct Rewrite<'a> {
@@ -38,20 +39,30 @@ pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from, overrides }
     let copy = || -> Result<()> {
         if let Some((old, stamp)) = old.as_ref().zip(stamp) {
             strike_present(&mut missing, Scanner::new(old, stamp.len), is_garbled)?;
-            let mut scanner = Scanner::new(old, stamp.len);
+            let (mut scanner, mut kept_up_to) = (Scanner::new(old, stamp.len), 0);
             while let Some(piece) = scanner.next()? {
                 let seq = piece.seq.filter(|_| !is_garbled(&piece));
                 while let Some(earlier) = missing.first_entry().filter(|line| Some(*line.key()) < seq) {
                     new.write_line(earlier.remove())?;
                 }
-                if seq.is_some() || piece.offset + piece.bytes.len() as u64 <= aside_from {
-                    new.write_line(&piece.json())?;
+                if seq.is_some() || piece.end() <= aside_from {
+                    // Damage keeps its line breaks and its indentation, so that it reads back as the same damage.
+                    if piece.is_continuation() {
+                        new.write(&b" ".repeat((piece.offset - kept_up_to) as usize))?;
+                    } else if kept_up_to == 0 && text::has_byte_order_mark(piece.bytes) {
+                        new.write(b"\n")?;
+                    } else {
+                        new.end_line()?;
+                    }
+                    new.write(&piece.json())?;
+                    kept_up_to = piece.end();
                 } else if !is_leftover(piece.bytes, &merge) {
                     piece.set_aside(&mut aside)?;
                 }
             }
         }
         missing.values().try_for_each(|line| new.write_line(line))?;
+        new.end_line()?;
         replace(root, path, stamp, new, aside)
     };
     copy().inspect_err(|_| drop(root.remove(&temp)))

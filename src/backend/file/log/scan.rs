@@ -26,6 +26,15 @@ pub struct Piece<'a> {
 }
 
 impl Piece<'_> {
+    pub fn end(&self) -> u64 {
+        self.offset + self.bytes.len() as u64
+    }
+
+    /// Whether it is more of the damage that the piece before began.
+    pub fn is_continuation(&self) -> bool {
+        !self.is_object && self.problem.is_none()
+    }
+
     pub fn set_aside(&self, aside: &mut Aside) -> Result<()> {
         aside.write(self.bytes)?;
         aside.write(if self.is_object { b"\n" } else { b"" })
