@@ -124,7 +124,8 @@ impl<R: Read> Frames<R> {
                 _ if byte.is_ascii_whitespace() => 1,
                 _ if self.continues_damage(byte) => 0,
                 b',' if self.in_array || self.last_object_line == self.line => 1,
-                b'[' if !self.in_array && self.opens_array()? => 1,
+                // At the start of a line, it follows an array that was never closed.
+                b'[' if (!self.in_array || self.offset == self.line_start) && self.opens_array()? => 1,
                 b']' if self.in_array => 1,
                 // Files joined with `cat` keep their byte-order marks.
                 0xEF if (self.peek(1)?, self.peek(2)?) == (Some(0xBB), Some(0xBF)) => 3,
@@ -294,6 +295,11 @@ mod tests {
         let text =
             "[\n  {\n    \"a\": oops,\n    \"b\": [\n      {}\n    ]\n  },\n  {\n    \"n\": 1\n  }\n]\n";
         assert_eq!(outline(text), ["2!", r#"8:{"n": 1}"#]);
+    }
+
+    #[test]
+    fn an_array_after_an_unclosed_one_is_read() {
+        assert_eq!(outline("[{\"n\":1},\n[{\"n\":2}]\n"), [r#"1:{"n":1}"#, r#"2:{"n":2}"#]);
     }
 
     #[test]
