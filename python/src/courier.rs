@@ -18,6 +18,9 @@ use crate::handles::lock;
 /// The longest that the event loop is held up.
 const MOMENT: Duration = Duration::from_micros(500);
 
+/// How long the thread stays awake for the next call. Waking it takes about as long.
+const LINGER: Duration = Duration::from_micros(50);
+
 type Work = Box<dyn FnOnce() -> Result<Answer> + Send>;
 
 /// Its thread ends when it is dropped.
@@ -39,7 +42,7 @@ impl Courier {
         let ((orders, queue), status) = (mpsc::channel::<(Work, Sender<_>)>(), Arc::<Status>::default());
         let own = status.clone();
         std::thread::Builder::new().name("sheaf-async".into()).spawn(move || {
-            for (work, reply) in queue {
+            while let Some((work, reply)) = soon(&queue, LINGER).or_else(|| queue.recv().ok()) {
                 let (began, answer) = (Instant::now(), work());
                 own.was_slow.store(began.elapsed() > MOMENT, SeqCst);
                 own.is_busy.store(false, SeqCst);
@@ -72,20 +75,18 @@ pub struct Errand {
 impl Errand {
     /// The answer in a list, if it comes within a moment. This thread stays awake, as waking it would take longer.
     fn answer_soon<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let answer = detached(py, || {
-            let (began, answer) = (Instant::now(), lock(&self.answer));
-            let attempts =
-                std::iter::repeat_with(|| answer.try_recv().inspect_err(|_| std::thread::yield_now()));
-            attempts
-                .take_while(|attempt| attempt.is_ok() || began.elapsed() < self.patience)
-                .flatten()
-                .next()
-                .transpose()
-        })?;
+        let answer = detached(py, || soon(&lock(&self.answer), self.patience).transpose())?;
         answer.into_iter().map(|answer| answer.into_python(py)).collect()
     }
 
     fn answer<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         detached(py, || lock(&self.answer).recv().map_err(|_| invalid("the call panicked"))?)?.into_python(py)
     }
+}
+
+/// What arrives within `patience`, for which this thread stays awake.
+fn soon<T>(receiver: &Receiver<T>, patience: Duration) -> Option<T> {
+    let began = Instant::now();
+    let attempts = std::iter::repeat_with(|| receiver.try_recv().inspect_err(|_| std::thread::yield_now()));
+    attempts.take_while(|attempt| attempt.is_ok() || began.elapsed() < patience).flatten().next()
 }
