@@ -21,7 +21,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::adapters::{Checkpoints, append_transcript};
+    use crate::adapters::{Checkpoints, append_transcript, split_messages};
     #[pymodule_export]
     use crate::handles::{Batch, Store, Subscription};
     #[pymodule_export]

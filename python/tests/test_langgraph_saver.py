@@ -9,7 +9,7 @@ import sys
 import uuid
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
@@ -196,6 +196,24 @@ def test_odd_values_come_back_as_the_serializer_gives_them(tmp_path, on_disk):
     ]
     assert repr(stored[0].checkpoint["channel_values"]) == repr(stored[1].checkpoint["channel_values"])
     assert on_disk("readable ")
+
+
+def test_changing_a_loaded_message_changes_no_later_load(tmp_path):
+    call = {"name": "find", "args": {"stops": ["Lyon"]}, "id": "1"}
+    messages = [
+        AIMessage([{"type": "text", "text": "One moment"}], tool_calls=[call], id="a"),
+        ToolMessage("09:04", tool_call_id="1", artifact={"seats": {4}}, id="b"),
+        HumanMessage("Thanks", id="c", moods=["glad"]),
+    ]
+    saver = SheafSaver(tmp_path)
+    config = put(saver, {"messages": messages})
+    for _ in range(3):
+        asking, answer, thanks = loaded = saver.get_tuple(config).checkpoint["channel_values"]["messages"]
+        assert loaded == messages
+        asking.id = asking.content[0]["text"] = asking.additional_kwargs["note"] = "changed"
+        asking.tool_calls[0]["args"]["stops"].append("Turin")
+        answer.artifact["seats"].add(5)
+        thanks.moods.clear()
 
 
 def test_a_pickle_is_refused(tmp_path):

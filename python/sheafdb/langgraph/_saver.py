@@ -25,6 +25,7 @@ from langgraph.checkpoint.serde.types import _Transcript, _TranscriptEntry, _Tra
 from sheafdb import _native
 from sheafdb._store import Location, Store, store_at
 from sheafdb.errors import ConflictError, InvalidError
+from sheafdb.langgraph._messages import MessageCache
 
 
 def _place(config: RunnableConfig) -> tuple[str, str]:
@@ -48,6 +49,7 @@ class SheafSaver(BaseCheckpointSaver[int]):
         super().__init__(serde=serde)
         self.store = store_at(location)
         self._threads = _native.Checkpoints(self.store._native, chat_channel)
+        self._messages = MessageCache(self.serde)
 
     def __enter__(self) -> Self:
         return self
@@ -58,7 +60,10 @@ class SheafSaver(BaseCheckpointSaver[int]):
     def _load(self, serialized: tuple[str, bytes]) -> Any:
         if serialized[0] == "$transcript":
             return _TranscriptRef(*json.loads(serialized[1]))
-        return self.serde.loads_typed(serialized)
+        # `with_allowlist` gives a copy of the saver another serializer.
+        if self._messages.serde is not self.serde:
+            self._messages = MessageCache(self.serde)
+        return self._messages.load(serialized)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread, ns = _place(config)
