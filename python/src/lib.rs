@@ -21,7 +21,9 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::adapters::{Checkpoints, append_transcript, split_messages};
+    use crate::adapters::messages::{is_same, join_list, split_messages};
+    #[pymodule_export]
+    use crate::adapters::{Checkpoints, append_transcript};
     #[pymodule_export]
     use crate::handles::{Batch, Store, Subscription};
     #[pymodule_export]

@@ -216,6 +216,25 @@ def test_changing_a_loaded_message_changes_no_later_load(tmp_path):
         thanks.moods.clear()
 
 
+def test_each_change_to_a_saved_message_is_in_the_next_checkpoint(tmp_path):
+    message = AIMessage("Lyon", id="a", additional_kwargs={"n": 1, "stops": ["Dijon"]})
+    saver, notes, messages = SheafSaver(tmp_path), message.additional_kwargs, [message]
+    changes = [
+        lambda: None,
+        *(lambda n=n: notes.update(n=n) for n in [True, 1.0, 0.0, -0.0, 1000, 1001, {4}, 1]),
+        lambda: notes["stops"].append("Mâcon"),
+        lambda: notes.update(n=notes.pop("n")),
+        lambda: notes.update(more=None),
+        lambda: setattr(message, "content", "Nice"),
+        lambda: messages.extend([HumanMessage("Nice", id="a"), "text", None]),
+        lambda: setattr(message, "mood", "glad"),
+    ]
+    for change in changes:
+        change()
+        loaded = saver.get_tuple(put(saver, {"messages": messages})).checkpoint["channel_values"]["messages"]
+        assert repr(loaded) == repr(messages)
+
+
 def test_a_pickle_is_refused(tmp_path):
     with pytest.raises(sheafdb.InvalidError, match="pickle"):
         put(SheafSaver(tmp_path, serde=JsonPlusSerializer(pickle_fallback=True)), {"odd": range(3)})

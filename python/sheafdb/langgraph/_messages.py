@@ -1,7 +1,8 @@
-"""Loads a list of messages, which a graph does at every turn, without validating the old ones again."""
+"""A graph loads and saves its whole list of messages at every turn. Only the new ones need the serializer."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from sheafdb import _native
 
 # Of serialized messages. In memory they take about three times as much.
 _BUDGET_BYTES = 32 << 20
+_MSGPACK = "msgpack"
 _CONTAINERS = (dict, list)
 _SCALARS = (str, int, float, bool, type(None))
 
@@ -27,6 +29,16 @@ def _copy(value: Any) -> Any:
     if type(value) is dict:
         return {key: _copy(one) for key, one in value.items()}
     return [_copy(one) for one in value] if type(value) is list else value
+
+
+def _is_simple(message: Any) -> bool:
+    """Whether it is one of LangChain's own messages, and nothing but its fields of plain data."""
+    return (
+        isinstance(message, BaseMessage)
+        and type(message).__module__.startswith("langchain_core.messages.")
+        and (message.__pydantic_extra__, message.__pydantic_private__) == ({}, None)
+        and _is_plain(vars(message))
+    )
 
 
 def _copier(message: BaseMessage) -> Callable[[], BaseMessage]:
@@ -47,34 +59,65 @@ def _copier(message: BaseMessage) -> Callable[[], BaseMessage]:
     return copy
 
 
-class MessageCache:
-    """Callers get copies, since they may change them."""
+class CachingSerializer:
+    """Gives what `serde` would. It keeps and returns copies, since callers change messages in place."""
 
     def __init__(self, serde: SerializerProtocol) -> None:
         self.serde = serde
+        # Another serializer may treat a list as more than its items.
+        self._may_split = type(serde) is JsonPlusSerializer
         self._copiers: dict[bytes, Callable[[], BaseMessage]] = {}
+        self._dumped: dict[str, tuple[type[BaseMessage], dict[str, Any], bytes]] = {}
         self._bytes = 0
 
     def load(self, serialized: tuple[str, bytes]) -> Any:
-        # Another serializer may treat a list as more than its items.
-        items = _native.split_messages(*serialized) if type(self.serde) is JsonPlusSerializer else None
+        format, packed = serialized
+        items = _native.split_messages(packed) if self._may_split and format == _MSGPACK else None
         if items is None:
             return self.serde.loads_typed(serialized)
         known = self._copiers.get
-        return [copy() if (copy := known(item)) else self._learn(serialized[0], item) for item in items]
+        return [copy() if (copy := known(item)) else self._load_new(item) for item in items]
 
-    def _learn(self, format: str, packed: bytes) -> Any:
-        loaded = self.serde.loads_typed((format, packed))
-        has_only_fields = (
-            isinstance(loaded, BaseMessage)
-            and loaded.model_extra == {}
-            and loaded.__pydantic_private__ is None
-        )
-        if not has_only_fields or not _is_plain(vars(loaded)):
+    def dump(self, value: Any) -> tuple[str, bytes]:
+        if self._may_split and type(value) is list and value and isinstance(value[0], BaseMessage):
+            items = [*itertools.takewhile(bool, map(self._dump_one, value))]
+            if len(items) == len(value):
+                return _MSGPACK, _native.join_list(items)
+        return self.serde.dumps_typed(value)
+
+    def _load_new(self, packed: bytes) -> Any:
+        loaded = self.serde.loads_typed((_MSGPACK, packed))
+        if not _is_simple(loaded):
             return loaded
-        if self._bytes > _BUDGET_BYTES:
-            self._copiers.clear()
-            self._bytes = 0
-        self._bytes += len(packed)
+        self._make_room(packed)
         copy = self._copiers[packed] = _copier(loaded)
         return copy()
+
+    def _dump_one(self, message: Any) -> bytes:
+        """Empty if the serializer does not pack it."""
+        id = getattr(message, "id", None)
+        if type(id) is str and (known := self._dumped.get(id)):
+            kind, fields, packed = known
+            if (
+                type(message) is kind
+                and not message.__pydantic_extra__
+                and _native.is_same(vars(message), fields)
+            ):
+                return packed
+        format, packed = self.serde.dumps_typed(message)
+        if format != _MSGPACK:
+            return b""
+        if type(id) is str and _is_simple(message):
+            # The graph's next step may be changing the original, and the bytes must be those of the fields.
+            own = _copier(message)()
+            packed = self.serde.dumps_typed(own)[1]
+            self._make_room(packed)
+            self._dumped[id] = type(own), vars(own), packed
+        return packed
+
+    def _make_room(self, packed: bytes) -> None:
+        if self._bytes > _BUDGET_BYTES:
+            self._copiers.clear()
+            self._dumped.clear()
+            self._bytes = 0
+        self._bytes += len(packed)

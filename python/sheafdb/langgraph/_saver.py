@@ -25,7 +25,7 @@ from langgraph.checkpoint.serde.types import _Transcript, _TranscriptEntry, _Tra
 from sheafdb import _native
 from sheafdb._store import Location, Store, store_at
 from sheafdb.errors import ConflictError, InvalidError
-from sheafdb.langgraph._messages import MessageCache
+from sheafdb.langgraph._messages import CachingSerializer
 
 
 def _place(config: RunnableConfig) -> tuple[str, str]:
@@ -49,7 +49,7 @@ class SheafSaver(BaseCheckpointSaver[int]):
         super().__init__(serde=serde)
         self.store = store_at(location)
         self._threads = _native.Checkpoints(self.store._native, chat_channel)
-        self._messages = MessageCache(self.serde)
+        self._caching = CachingSerializer(self.serde)
 
     def __enter__(self) -> Self:
         return self
@@ -57,13 +57,16 @@ class SheafSaver(BaseCheckpointSaver[int]):
     def __exit__(self, *_: object) -> None:
         """There is nothing to close, since savers share their store."""
 
+    def _serializer(self) -> CachingSerializer:
+        # `with_allowlist` gives a copy of the saver another serializer.
+        if self._caching.serde is not self.serde:
+            self._caching = CachingSerializer(self.serde)
+        return self._caching
+
     def _load(self, serialized: tuple[str, bytes]) -> Any:
         if serialized[0] == "$transcript":
             return _TranscriptRef(*json.loads(serialized[1]))
-        # `with_allowlist` gives a copy of the saver another serializer.
-        if self._messages.serde is not self.serde:
-            self._messages = MessageCache(self.serde)
-        return self._messages.load(serialized)
+        return self._serializer().load(serialized)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         thread, ns = _place(config)
@@ -122,7 +125,7 @@ class SheafSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        (thread, ns), dump = _place(config), self.serde.dumps_typed
+        (thread, ns), dump = _place(config), self._serializer().dump
         state: dict[str, Any] = dict(checkpoint)
         values, transcripts = dict(state.pop("channel_values")), {}
         for channel, value in checkpoint["channel_values"].items():
@@ -160,7 +163,7 @@ class SheafSaver(BaseCheckpointSaver[int]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        (thread, ns), dump = _place(config), self.serde.dumps_typed
+        (thread, ns), dump = _place(config), self._serializer().dump
         values = [
             (WRITES_IDX_MAP.get(channel, index), channel, dump(value))
             for index, (channel, value) in enumerate(writes)

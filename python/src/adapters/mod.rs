@@ -5,7 +5,7 @@ mod claude;
 mod memories;
 mod openai;
 
-pub use checkpoints::{Checkpoints, split_messages};
+pub use checkpoints::{Checkpoints, messages};
 pub use claude::append_transcript;
 use sheafdb::{Error, Page, Result, Store};
 

@@ -5,6 +5,7 @@
 mod cache;
 mod chat;
 mod encoder;
+pub mod messages;
 mod msgpack;
 mod record;
 mod rewriting;
@@ -18,14 +19,13 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use pyo3::prelude::*;
-use rmpv::ValueRef;
 use sheafdb::{Lockable, Result, SessionTree, Store, Transaction};
 
 use self::cache::Cache;
 use self::record::History;
 use self::rewriting::Survives;
 use self::thread::{Ids, Thread};
-use self::values::{MSGPACK, Serialized};
+use self::values::Serialized;
 use self::writing::{LOG_TAG, NewCheckpoint, NewWrites};
 use crate::call::invalid;
 use crate::errors::raised;
@@ -250,16 +250,4 @@ impl Checkpoints {
             rewriting::copy(tx, source, target.clone(), &self.chat_channel)
         })
     }
-}
-
-/// The items of a serialized list, if all are LangChain's own messages.
-#[pyfunction]
-pub fn split_messages<'a>(format: &str, packed: &'a [u8]) -> Option<Vec<&'a [u8]>> {
-    let is_message = |item: &&[u8]| match msgpack::read(item) {
-        Some(ValueRef::Ext(msgpack::MODEL, payload)) => {
-            msgpack::model(payload).is_some_and(|(module, ..)| module.starts_with("langchain_core.messages."))
-        }
-        _ => false,
-    };
-    (format == MSGPACK).then(|| msgpack::list(packed))?.filter(|items| items.iter().all(is_message))
 }
