@@ -9,7 +9,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use notify::{Event, EventKindMask, RecursiveMode, Watcher as _};
+use notify::event::{CreateKind, ModifyKind, RenameMode};
+use notify::{Event, EventKind, EventKindMask, RecursiveMode, Watcher as _};
 
 use super::root::Root;
 use crate::backend::feed::Feed;
@@ -43,10 +44,8 @@ impl Watcher {
     pub fn start(mut watched: Watched) -> Result<Self> {
         let (signals, received) = mpsc::channel();
         let events = signals.clone();
-        let config =
-            notify::Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false);
         let system =
-            notify::RecommendedWatcher::new(move |event| drop(events.send(Signal::Event(event))), config);
+            notify::RecommendedWatcher::new(move |event| drop(events.send(Signal::Event(event))), config());
         let system = system.and_then(|mut system| watched.watch_all(&mut system).map(|()| system));
         let root = watched.root.clone();
         let thread = std::thread::Builder::new()
@@ -100,6 +99,11 @@ impl Watched {
             self.watch_all(system)?;
             self.feed.lose_track();
         }
+        if brings_directory(event) {
+            // notify tells of a directory before it watches it. An edit in between raises no event, so
+            // nobody may look until then. Its thread answers this call only once the watch is there.
+            system.configure(config())?;
+        }
         for path in event.paths.iter().filter_map(|path| self.relative(path)) {
             match folder_of(&*self.schema, &path) {
                 Some(folder) if folder.name().starts_with('.') => {}
@@ -123,6 +127,18 @@ impl Watched {
     fn relative(&self, path: &Path) -> Option<String> {
         let inside: PathBuf = path.strip_prefix(self.root.path()).ok()?.into();
         Some(inside.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/"))
+    }
+}
+
+fn config() -> notify::Config {
+    notify::Config::default().with_event_kinds(EventKindMask::CORE).with_follow_symlinks(false)
+}
+
+fn brings_directory(event: &Event) -> bool {
+    match event.kind {
+        EventKind::Create(kind) => kind == CreateKind::Folder,
+        EventKind::Modify(ModifyKind::Name(RenameMode::To)) => event.paths.iter().any(|path| path.is_dir()),
+        _ => false,
     }
 }
 

@@ -112,6 +112,24 @@ fn a_watcher_tells_a_subscriber_of_edits_copies_moves_and_removals() {
 }
 
 #[test]
+fn a_watcher_sees_an_edit_to_a_folder_that_has_only_just_arrived() {
+    let site = Site::with_chats(&["a", "b"]);
+    let piles = ["first", "second"];
+    for (pile, n) in piles.iter().flat_map(|pile| (0..1000).map(move |n| (pile, n))) {
+        fs::create_dir_all(site.outside().join(format!("{pile}/{n}"))).unwrap();
+    }
+    let mut changes = watching(&site).subscribe().unwrap();
+    // Watches are added in turn, so the piles put off the one for the folder that comes after them.
+    for pile in piles {
+        fs::rename(site.outside().join(pile), site.chat("a").join(pile)).unwrap();
+    }
+    fs::rename(site.chat("b"), site.chat("c")).unwrap();
+    expect(&mut changes, "c", Some(("b", 3)));
+    site.retitle("c", "edited");
+    expect(&mut changes, "c", Some(("edited", 3)));
+}
+
+#[test]
 fn a_watcher_on_an_empty_store_sees_its_first_chat_arrive() {
     let (site, other) = (Site::empty(), Site::with_chats(&["a"]));
     let mut changes = watching(&site).subscribe().unwrap();
