@@ -6,7 +6,7 @@ use crate::backend::{Collection, Folder, Schema};
 use crate::error::{Error, Result};
 
 /// Collections lie no deeper than this.
-const COLLECTION_DEPTH: usize = 4;
+pub const COLLECTION_DEPTH: usize = 4;
 
 /// Passes the path, name and kind of everything below `directory` that is not a directory itself. Links
 /// are not followed.

@@ -130,6 +130,48 @@ fn a_watcher_sees_an_edit_to_a_folder_that_has_only_just_arrived() {
 }
 
 #[test]
+fn a_watcher_goes_on_with_a_store_that_is_put_in_place_of_its_own() {
+    let move_away = |site: &Site| fs::rename(site.root(), site.outside().join("old")).unwrap();
+    for take_away in [move_away, |site: &Site| fs::remove_dir_all(site.root()).unwrap()] {
+        let (site, other) = (Site::with_chats(&["a"]), Site::with_chats(&["b"]));
+        let store = watching(&site);
+        let mut changes = store.subscribe().unwrap();
+        say(&store, "a", "four");
+        store.checkpoint().unwrap();
+        take_away(&site);
+        fs::rename(other.root(), site.root()).unwrap();
+        expect(&mut changes, "b", Some(("b", 3)));
+        for title in ["edited", "again"] {
+            settle();
+            site.retitle("b", title);
+            expect(&mut changes, "b", Some((title, 3)));
+        }
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_watcher_sees_edits_behind_a_link_to_a_chat_or_to_all_chats() {
+    for (linked, is_linked_later) in [("a", false), ("a", true), ("", false), ("", true)] {
+        let site = Site::with_chats(&["a"]);
+        let (link, target) =
+            (site.chat(linked).components().collect::<std::path::PathBuf>(), site.outside().join("far"));
+        let make_link = || std::os::unix::fs::symlink(&target, &link).unwrap();
+        fs::rename(&link, &target).unwrap();
+        if !is_linked_later {
+            make_link();
+        }
+        let mut changes = watching(&site).subscribe().unwrap();
+        if is_linked_later {
+            make_link();
+            expect(&mut changes, "a", Some(("a", 3)));
+        }
+        site.retitle("a", "edited");
+        expect(&mut changes, "a", Some(("edited", 3)));
+    }
+}
+
+#[test]
 fn a_watcher_on_an_empty_store_sees_its_first_chat_arrive() {
     let (site, other) = (Site::empty(), Site::with_chats(&["a"]));
     let mut changes = watching(&site).subscribe().unwrap();
