@@ -38,13 +38,14 @@ impl Document for LlmConfig {
     fn admit(&mut self, old: Option<&Self>, tx: &mut Tx, folder: &Folder) -> Result<()> {
         self.name = self.name().into();
         names::claim(tx, folder, &self.name, old)?;
-        let is_new = old.is_none_or(|old| old.parameters != self.parameters);
-        if is_new && has_literal_credential(&Json::new(&self.parameters)?) {
-            return Err(Error::Invalid(
-                "`parameters` is not encrypted, and holds a credential: move it to `api_key`, or write a \
-                 reference such as ${PROXY_TOKEN} in its place"
-                    .into(),
-            ));
+        for (index, (field, json)) in unencrypted(self)?.into_iter().enumerate() {
+            let is_new = old.map(unencrypted).transpose()?.is_none_or(|old| old[index].1 != json);
+            if is_new && has_literal_credential(&json) {
+                return Err(Error::Invalid(format!(
+                    "`{field}` is not encrypted, and holds a credential: move it to `api_key`, or write a \
+                     reference such as ${{PROXY_TOKEN}} in its place"
+                )));
+            }
         }
         let (repo, id, old_key) = (tx.repo(), self.id.as_str(), old.and_then(|old| old.api_key.as_ref()));
         match self.api_key.as_ref().map(Secret::form) {
@@ -76,6 +77,14 @@ impl Document for LlmConfig {
     fn index(&self, header: &mut Header) {
         header.groups.push(names::group(self.name()));
     }
+}
+
+fn unencrypted(config: &LlmConfig) -> Result<[(&'static str, Json); 3]> {
+    Ok([
+        ("parameters", Json::new(&config.parameters)?),
+        ("metadata", Json::new(&config.metadata)?),
+        ("base_url", serde_json::json!({"url": config.base_url}).into()),
+    ])
 }
 
 impl Named for LlmConfig {

@@ -1,21 +1,48 @@
 //! Drops credentials from the requests and responses in traces. Message bodies are never touched.
 
-use indexmap::IndexMap;
-use serde::Deserialize;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::text::Json;
 
-/// The name of a header or field that holds a credential ends in one of these, in any case of letters.
-const ANYWHERE: [&str; 4] = ["authorization", "api-key", "api_key", "apikey"];
-/// These are common words, so they count only inside a field whose name ends in `headers`.
-const IN_HEADERS: [&str; 3] = ["cookie", "-token", "-key"];
+/// The name of a header or field that holds a credential ends in one of these, whatever its case, `-` and `_`.
+const ANYWHERE: [&str; 11] = [
+    "authorization",
+    "apikey",
+    "authorizationtoken",
+    "authtoken",
+    "accesstoken",
+    "refreshtoken",
+    "sessiontoken",
+    "bearertoken",
+    "clientsecret",
+    "secretkey",
+    "secretaccesskey",
+];
+/// These are common words, so they count only at the end of a header's name, or of a name in a URL's query.
+const IN_HEADERS: [&str; 4] = ["cookie", "-token", "-key", "-secret"];
+/// Text without any of these has nothing to drop, and is not parsed.
+const SIGNS: [&str; 10] =
+    ["authorization", "key\"", "key\\", "token\"", "token\\", "secret", "headers", "url\"", "uri\"", "http/"];
+
+/// What the name of a field says of the text in it.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// The value itself, which may be a whole request as it is sent.
+    Top,
+    Headers,
+    Url,
+    Elsewhere,
+}
 
 pub fn redact(json: &mut Json) {
     let lower = json.as_str().to_ascii_lowercase();
     let mentions = |word: &&str| memchr::memmem::find(lower.as_bytes(), word.as_bytes()).is_some();
-    if ANYWHERE.iter().chain(&["headers"]).any(mentions)
-        && let Some(cleaned) = cleaned(json.as_str(), false, |_| true)
+    if SIGNS.iter().any(mentions)
+        && let Some(cleaned) = cleaned(json.as_str(), Place::Top, |_| true)
     {
         *json = Json::from_valid(&cleaned);
     }
@@ -23,54 +50,121 @@ pub fn redact(json: &mut Json) {
 
 /// Whether `json` has a credential that is written out, and not left to a `${VAR}`.
 pub fn has_literal_credential(json: &Json) -> bool {
-    cleaned(json.as_str(), false, |value| value != r#""""# && !value.contains("${")).is_some()
+    cleaned(json.as_str(), Place::Top, |value| !value.trim_matches('"').is_empty() && !value.contains("${"))
+        .is_some()
 }
 
-pub fn is_credential(name: &str, in_headers: bool) -> bool {
-    let name = name.trim().to_ascii_lowercase();
-    ANYWHERE.iter().chain(IN_HEADERS.iter().filter(|_| in_headers)).any(|ending| name.ends_with(ending))
+fn is_credential(name: &str, place: Place) -> bool {
+    let name = name.trim().to_ascii_lowercase().replace('_', "-");
+    let ends_in = |name: &str, endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    ends_in(&name.replace('-', ""), &ANYWHERE)
+        || (place == Place::Headers && ends_in(&name, &IN_HEADERS))
+        || (place == Place::Url && ends_in(&format!("-{name}"), &IN_HEADERS))
 }
 
 /// `None` if there is nothing to drop, so that the text stays as it is.
-fn cleaned(json: &str, in_headers: bool, is_secret: fn(&str) -> bool) -> Option<String> {
-    let (members, [open, close]): (Vec<(Option<String>, &RawValue)>, _) = match json.as_bytes().first()? {
-        b'{' => {
-            let fields: IndexMap<String, _> = serde_json::from_str(json).ok()?;
-            (fields.into_iter().map(|(name, value)| (Some(name), value)).collect(), ['{', '}'])
+fn cleaned(json: &str, place: Place, is_secret: fn(&str) -> bool) -> Option<String> {
+    let (members, [open, close]): (Vec<(Option<&RawValue>, &RawValue)>, _) = match json.as_bytes().first()? {
+        b'{' => (serde_json::Deserializer::from_str(json).deserialize_map(Fields).ok()?, ['{', '}']),
+        b'[' => {
+            let items: Vec<_> = serde_json::from_str(json).ok()?;
+            (items.into_iter().map(|item| (None, item)).collect(), ['[', ']'])
         }
-        b'[' => (
-            serde_json::from_str::<Vec<_>>(json).ok()?.into_iter().map(|item| (None, item)).collect(),
-            ['[', ']'],
-        ),
-        // Headers as they are sent, one to a line.
-        b'"' if in_headers => {
+        b'"' if place != Place::Elsewhere => {
             let text: String = serde_json::from_str(json).ok()?;
-            let is_kept = |line: &&str| {
-                !line
-                    .split_once(':')
-                    .is_some_and(|(name, value)| is_credential(name, true) && is_secret(value))
-            };
-            let kept: String = text.split_inclusive('\n').filter(is_kept).collect();
-            return (kept != text).then(|| Json::from(kept.as_str()).to_string());
+            return cleaned_text(&text, place, is_secret).map(|kept| Json::from(kept.as_str()).to_string());
         }
         _ => return None,
     };
-    let (mut kept, mut is_changed) = (Vec::new(), false);
-    for (name, value) in members {
-        // An object under such a name describes a credential, as in a tool's schema, and is not one.
-        let is_named = match &name {
-            Some(name) => is_credential(name, in_headers) && value.get().starts_with(['"', '[']),
-            None => in_headers && header_name(value.get()).is_some_and(|name| is_credential(&name, true)),
+    let (mut kept, mut is_changed, mut follows_its_name) = (Vec::new(), false, false);
+    for (index, (name, value)) in members.into_iter().enumerate() {
+        let (name, value) = (name.map(RawValue::get), value.get());
+        let bare_name = name.map(|name| name.trim_matches('"').to_ascii_lowercase());
+        let is_named = match &bare_name {
+            // An object under such a name describes a credential, as in a tool's schema, and is not one.
+            Some(name) => is_credential(name, place) && value.starts_with(['"', '[']),
+            None if place != Place::Headers => false,
+            None if std::mem::take(&mut follows_its_name) => true,
+            // Names and values in turn, as in Node's `rawHeaders`.
+            None if index % 2 == 0
+                && value.starts_with('"')
+                && is_credential(value.trim_matches('"'), place) =>
+            {
+                follows_its_name = true;
+                continue;
+            }
+            None => header_name(value).is_some_and(|name| is_credential(&name, place)),
         };
-        let is_dropped = is_named && is_secret(value.get());
-        let opens_headers = name.as_ref().is_some_and(|name| name.to_ascii_lowercase().ends_with("headers"));
-        let inner =
-            (!is_dropped).then(|| cleaned(value.get(), in_headers || opens_headers, is_secret)).flatten();
+        let inner_place = match bare_name.unwrap_or_default() {
+            name if place == Place::Headers || name.ends_with("headers") => Place::Headers,
+            name if name.ends_with("url") || name.ends_with("uri") => Place::Url,
+            _ => Place::Elsewhere,
+        };
+        let is_dropped = is_named && is_secret(value);
+        let inner = (!is_dropped).then(|| cleaned(value, inner_place, is_secret)).flatten();
         is_changed |= is_dropped || inner.is_some();
-        let label = name.map(|name| format!("{}:", Json::from(name.as_str()))).unwrap_or_default();
-        kept.extend((!is_dropped).then(|| label + inner.as_deref().unwrap_or(value.get())));
+        let label = name.map(|name| format!("{name}:")).unwrap_or_default();
+        kept.extend((!is_dropped).then(|| label + inner.as_deref().unwrap_or(value)));
     }
     is_changed.then(|| format!("{open}{}{close}", kept.join(",")))
+}
+
+fn cleaned_text(text: &str, place: Place, is_secret: fn(&str) -> bool) -> Option<String> {
+    if text.starts_with(['{', '[']) && crate::text::check_depth(text.as_bytes(), 0).is_ok() {
+        return cleaned(text, if place == Place::Top { Place::Elsewhere } else { place }, is_secret);
+    }
+    let is_kept = |pair: &str, separator, place| {
+        !pair
+            .split_once(separator)
+            .is_some_and(|(name, value)| is_credential(name, place) && is_secret(value))
+    };
+    let without_query_keys = |url: &str| {
+        let Some((address, query)) = url.split_once('?') else { return url.to_owned() };
+        let kept: Vec<_> = query.split('&').filter(|pair| is_kept(pair, '=', Place::Url)).collect();
+        if kept.is_empty() { address.into() } else { format!("{address}?{}", kept.join("&")) }
+    };
+    let lines = |text: &str| {
+        text.split_inclusive('\n').filter(|line| is_kept(line, ':', Place::Headers)).collect::<String>()
+    };
+    let kept = match place {
+        Place::Headers => lines(text),
+        Place::Url => without_query_keys(&without_password(text, is_secret)),
+        _ => {
+            let (first, rest) = text.split_once('\n').filter(|(first, _)| first.contains("HTTP/"))?;
+            let (head, body) =
+                rest.split_at(rest.find("\r\n\r\n").or(rest.find("\n\n")).unwrap_or(rest.len()));
+            let first: Vec<_> = first.split(' ').map(without_query_keys).collect();
+            format!("{}\n{}{body}", first.join(" "), lines(head))
+        }
+    };
+    (kept != text).then_some(kept)
+}
+
+fn without_password(url: &str, is_secret: fn(&str) -> bool) -> String {
+    let without = || {
+        let (scheme, rest) = url.split_once("://")?;
+        let (login, _) = rest.split(['/', '?']).next()?.rsplit_once('@')?;
+        let (user, _) = login.split_once(':').filter(|(_, password)| is_secret(password))?;
+        Some(format!("{scheme}://{user}{}", &rest[login.len()..]))
+    };
+    without().unwrap_or_else(|| url.into())
+}
+
+/// An object's fields with their names as they are written, since a name may repeat or hold a lone surrogate.
+struct Fields;
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Vec<(Option<&'de RawValue>, &'de RawValue)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| fields.next_entry().transpose())
+            .map(|field| field.map(|(name, value)| (Some(name), value)))
+            .collect()
+    }
 }
 
 /// The name in `["name", "value"]` or `{"name": …, "value": …}`.
@@ -106,6 +200,18 @@ mod tests {
             (r#"{"headers":[{"name":"Set-Cookie","value":"s"}]}"#, r#"{"headers":[]}"#),
             (r#"{"headers":"Host: a\r\nauthorization: s\r\n"}"#, r#"{"headers":"Host: a\r\n"}"#),
             (r#"[{"kwargs":{"openai_api_key":"s","model":"m"}}]"#, r#"[{"kwargs":{"model":"m"}}]"#),
+            (
+                r#"{"rawHeaders":["a","key","X-Api-Key","s","b","c"]}"#,
+                r#"{"rawHeaders":["a","key","b","c"]}"#,
+            ),
+            (r#"{"headers":"{\"Cookie\":\"s\",\"a\":1}"}"#, r#"{"headers":"{\"a\":1}"}"#),
+            (r#"{"mcp_servers":[{"authorization_token":"s"}]}"#, r#"{"mcp_servers":[{}]}"#),
+            (r#"{"\ud800":1,"apiKey":"s"}"#, r#"{"\ud800":1}"#),
+            (r#"{"url":"https://u:s@h/v1?alt=sse&key=s"}"#, r#"{"url":"https://u@h/v1?alt=sse"}"#),
+            (
+                r#""POST /v1?key=s HTTP/1.1\r\nAuthorization: s\r\nHost: a\r\n\r\nkey: kept""#,
+                r#""POST /v1 HTTP/1.1\r\nHost: a\r\n\r\nkey: kept""#,
+            ),
         ] {
             assert_eq!(redacted(text), expected);
         }
@@ -113,7 +219,7 @@ mod tests {
 
     #[test]
     fn what_only_mentions_a_credential_stays_byte_for_byte() {
-        let text = r#"{ "content": "Authorization: needed", "cookie": "oat", "properties": {"api_key": {"type": "string"}} }"#;
+        let text = r#"{ "content": "Authorization: needed", "cookie": "oat", "url": "https://h/a@b?q=key", "headers": ["Key", {"key": "a"}], "properties": {"api_key": {"type": "string"}} }"#;
         assert_eq!(redacted(text), text);
     }
 }

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::files::{self, Chat};
-use super::redact::{is_credential, redact};
+use super::redact::redact;
 use super::sessions::Sessions;
 use crate::backend::{Erasure, Folder, Key, Order, View, name_for};
 use crate::error::{Error, Result};
@@ -11,7 +11,7 @@ use crate::model::{SessionId, Tokens, Trace, TraceBody, TraceHeader, TraceId};
 use crate::repo::logs::{self, ALL, objects};
 use crate::repo::tx::Tx;
 use crate::repo::{List, Page, Reads, Repo, Scope, Writes, slot};
-use crate::text;
+use crate::text::{self, Json};
 
 /// The calls to models in one conversation. Headers are kept for good, and the newest 50 bodies; see
 /// [`Options::trace_bodies`](crate::Options::trace_bodies).
@@ -137,13 +137,14 @@ fn record(tx: &mut Tx, folder: &Folder, Trace { mut header, mut body }: Trace) -
     if header.started_at == Timestamp::UNIX_EPOCH {
         header.started_at = tx.now();
     }
-    header.metadata.retain(|name, _| !is_credential(name, false));
+    let mut metadata = Json::new(&header.metadata)?;
     let in_body = body
         .iter_mut()
         .flat_map(|body| body.events.iter_mut().chain([&mut body.request, &mut body.response]));
-    for json in in_body.chain(header.metadata.values_mut()) {
+    for json in in_body.chain([&mut metadata]) {
         text::check_depth(json.as_str().as_bytes(), 0).map(|()| redact(json))?;
     }
+    header.metadata = metadata.parse()?;
     // What follows from where the line lies is not stored, so that a copied chat is right.
     let header =
         TraceHeader { seq: 0, session: SessionId::default(), body_expired: body.is_none(), ..header };

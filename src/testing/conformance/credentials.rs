@@ -42,6 +42,11 @@ cases! {
         refused!(with("api_key", r#""sk-live""#), Invalid, "parameters");
         refused!(with("extra_headers", r#"{"Authorization": "Bearer sk-live"}"#), Invalid, "parameters");
         with("extra_headers", r#"{"Authorization": "${PROXY_TOKEN}", "Accept": "*/*"}"#)?;
+        let at = |url: &str| store.llm_configs().save(LlmConfig { id: "a".into(), base_url: Some(url.into()), ..LlmConfig::default() });
+        refused!(at("https://ada:sk-live@example.com/v1"), Invalid, "base_url");
+        refused!(at("https://example.com/v1?key=sk-live"), Invalid, "base_url");
+        at("https://example.com:8443/v1?api-version=1")?;
+        refused!(store.llm_configs().update("a", |config| config.metadata = object("apiKey", "sk-live")), Invalid, "metadata");
     }
 
     fn with_a_wrong_key_only_revealing_fails(store) {
