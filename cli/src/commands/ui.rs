@@ -7,7 +7,7 @@ use sheafdb::Store;
 
 use super::Context;
 use crate::failure::{Failure, Result};
-use crate::viewer::Viewer;
+use crate::viewer::{Live, Viewer};
 
 /// The same from run to run, so that bookmarks last.
 const USUAL_PORT: u16 = 7423;
@@ -19,7 +19,8 @@ pub fn ui(context: &mut Context, port: Option<u16>) -> Result {
     let listener = port.map_or_else(|| bind(USUAL_PORT).or_else(|_| bind(0)), bind).map_err(failure)?;
     let location = context.location.clone();
     let watched = move || location.open_to_read(Store::options().watch(true));
-    let viewer = Viewer::new(store, watched, listener).map_err(failure)?;
+    let viewer =
+        Viewer::new(Live::start(store, &context.location.namespace, watched)?, listener).map_err(failure)?;
     context.out.either(&json!({ "url": viewer.url() }), viewer.url())?;
     context.out.flush()?;
     viewer.serve().map_err(failure)

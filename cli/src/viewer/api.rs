@@ -44,7 +44,7 @@ impl Asked {
 
 pub fn answer(live: &Live, name: &str, asked: &Asked) -> Result<String> {
     let (store, id) = (live.store(), &asked.id);
-    let perspective = asked.perspective.as_deref().map(|agent| store.perspective(agent)).transpose()?;
+    let perspective = asked.perspective.as_deref().map(|agent| listed(store, agent)).transpose()?;
     let value = match (name.strip_prefix("api/").unwrap_or_default(), &perspective) {
         ("changes", _) => live.changes(asked.cursor.as_deref())?,
         ("perspectives", _) => store.perspectives()?.iter().map(|own| own.agent()).collect(),
@@ -95,6 +95,12 @@ pub fn answer(live: &Live, name: &str, asked: &Asked) -> Result<String> {
     Ok(value.to_string())
 }
 
+/// A perspective is listed by the name of its folder, which is not its agent's unless that is a plain id.
+fn listed(store: &Store, name: &str) -> Result<sheafdb::graph::Perspective> {
+    let found = store.perspectives()?.into_iter().find(|own| own.agent() == name);
+    found.map_or_else(|| store.perspective(name), Ok)
+}
+
 #[derive(Serialize)]
 struct Work {
     titles: Value,
@@ -135,7 +141,7 @@ fn search(store: &Store, asked: &Asked) -> Result<Value> {
         };
         return Ok(json!({"items": Value::from_iter(hits.iter().map(describe)), "damage": hits.damage}));
     };
-    let own = store.perspective(agent)?;
+    let own = listed(store, agent)?;
     let hits = own.search_unfiltered(&asked.text).limit(asked.limit()).fetch()?;
     let describe = |hit: &sheafdb::search::Recollection| match (&hit.source, &hit.item) {
         (Source::Message(source), Recalled::Message(message)) => {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use sheafdb::backend::Cursor;
+use sheafdb::backend::{Cursor, name_for};
 use sheafdb::{Result, Store};
 
 /// Short, so that the thread of a page that has been closed ends soon.
@@ -18,12 +18,18 @@ const MOST_FOLDERS: usize = 256;
 
 pub struct Live {
     first: Store,
+    /// How the paths in its namespace begin.
+    prefix: String,
     watched: OnceLock<Store>,
 }
 
 impl Live {
-    pub fn start(first: Store, watched: impl FnOnce() -> Result<Store> + Send + 'static) -> Arc<Self> {
-        let live = Arc::new(Self { first, watched: OnceLock::new() });
+    pub fn start(
+        first: Store,
+        namespace: &str,
+        watched: impl FnOnce() -> Result<Store> + Send + 'static,
+    ) -> Result<Arc<Self>> {
+        let live = Arc::new(Self { first, prefix: name_for(namespace)? + "/", watched: OnceLock::new() });
         let shared = live.clone();
         std::thread::spawn(move || {
             std::thread::sleep(HEAD_START);
@@ -33,7 +39,7 @@ impl Live {
             shared.watched.get_or_init(|| ready.unwrap_or_else(|_| shared.first.clone()));
             shared.first.backend().wake();
         });
-        live
+        Ok(live)
     }
 
     pub fn store(&self) -> &Store {
@@ -51,8 +57,11 @@ impl Live {
         let after = after.filter(|(was_ready, _)| *was_ready == is_ready).map(|(_, place)| Cursor(place));
         let changes = if is_ready { self.store() } else { &self.first }.backend().changes(after, WAIT)?;
         let folders = changes.folders.filter(|folders| after.is_some() && folders.len() <= MOST_FOLDERS);
-        let paths =
-            folders.as_ref().map(|folders| Vec::from_iter(folders.iter().map(|folder| folder.path())));
+        let paths = folders.as_ref().map(|folders| {
+            Vec::from_iter(
+                folders.iter().map(|folder| folder.path()).filter(|path| path.starts_with(&self.prefix)),
+            )
+        });
         Ok(json!({"cursor": json!([is_ready, changes.cursor.0]).to_string(), "folders": paths}))
     }
 }

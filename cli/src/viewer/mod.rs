@@ -13,9 +13,9 @@ use axum::Router;
 use axum::extract::{Query, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use sheafdb::{Error, Store};
+use sheafdb::Error;
 
-use self::live::Live;
+pub use self::live::Live;
 
 macro_rules! assets {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("assets/", $name)))),*] };
@@ -57,13 +57,9 @@ struct Site {
 }
 
 impl Viewer {
-    pub fn new(
-        store: Store,
-        watched: impl FnOnce() -> sheafdb::Result<Store> + Send + 'static,
-        listener: TcpListener,
-    ) -> io::Result<Self> {
+    pub fn new(live: Arc<Live>, listener: TcpListener) -> io::Result<Self> {
         let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-        let site = Site { port: listener.local_addr()?.port(), token, live: Live::start(store, watched) };
+        let site = Site { port: listener.local_addr()?.port(), token, live };
         Ok(Self { listener, site: Arc::new(site) })
     }
 

@@ -90,3 +90,14 @@ fn a_key_that_was_typed_into_a_file_is_in_no_answer() {
         }
     }
 }
+
+#[test]
+fn a_perspective_is_shown_whatever_its_agent_is_called() {
+    let sandbox = Sandbox::new();
+    let seen =
+        r#"{"connector":"slack","conversation":"C42","sender":"U7","external_id":"1","body":{"text":"Hi"}}"#;
+    sandbox.json(&["capture", "--agent", "Scout"], seen);
+    let (served, name) = (Served::start(&sandbox), sheafdb::backend::name_for("Scout").unwrap());
+    assert!(served.ask("GET /TOKEN/api/perspectives", "localhost").contains(&name));
+    assert!(served.ask(&format!("GET /TOKEN/api/chats?perspective={name}"), "localhost").contains("C42"));
+}
