@@ -1,26 +1,23 @@
 //! Stores an observation, with all that it says of its connector, conversation and sender, in one commit.
 
 use super::Perspective;
-use super::conversations::{self, DELETIONS, Deletion, Visit, is_deleted_at_source};
+use super::conversations::{self, Visit};
+use super::deletions::{self, DELETION_OF, EDIT_OF, ERASED};
+use super::intake::queue::{EVENTS, Event, Queue};
+use super::members::Made;
 use super::people::Sighting;
-use crate::backend::{Folder, Key, Order, name_for};
+use crate::backend::{Folder, Key, name_for};
 use crate::error::{Error, Result};
 use crate::model::perspective::{Captured, IdentityId, Observation, Participation};
-use crate::model::{Message, NewMessage, Role, role_of};
-use crate::repo::chats::amendments::{self, Action};
+use crate::model::{Appended, Message, NewMessage, Role, role_of};
 use crate::repo::chats::messages::{self, Tip};
-use crate::repo::chats::stream::Source;
-use crate::repo::logs::ALL;
 use crate::repo::tx::Tx;
-use crate::repo::{Lockable, Locks, Scope, Writes, slot};
-
-/// The keys of a message's metadata that say which message it refers to.
-const EDIT_OF: &str = "edit_of";
-const DELETION_OF: &str = "deletion_of";
+use crate::repo::{Lockable, Locks, Scope, Writes, logs, slot};
 
 impl<S: Scope> Perspective<S> {
     /// Stores an observation. A repeat of its conversation and external id returns the stored message, and changes
-    /// nothing: neither the body, nor participation, nor the members, which may have moved on since.
+    /// nothing: neither the body, nor participation, nor the members, which may have moved on since. If the
+    /// conversation has been deleted in between, the message that is returned has seq 0 and no body.
     pub fn capture<'f>(&self, observation: Observation) -> S::Out<Captured>
     where
         S: Writes<'f>,
@@ -55,8 +52,12 @@ impl<S: Scope> Perspective<S> {
         let message =
             NewMessage::new(body).role(role).sender(&sender.id).external_id(external_id).metadata(metadata);
         messages::check(&message)?;
+        let states_undated = conversation.members.is_some() && conversation.at.or(at).is_none();
+        let visit = Visit::new(self, &connector, conversation)?;
         Ok(Capture {
-            visit: Visit::new(self, &connector, conversation)?,
+            erased: self.folder_in(ERASED, &visit.id)?,
+            queue: states_undated.then(|| self.folder::<Queue>(&visit.id)).transpose()?,
+            visit,
             sighting: Sighting::new(self, &connector, sender)?,
             message: NewMessage { at, ..message },
             edit_of: observation.edit_of,
@@ -67,6 +68,9 @@ impl<S: Scope> Perspective<S> {
 
 struct Capture {
     visit: Visit,
+    erased: Folder,
+    /// Where to look for a time, if it states the members and has none.
+    queue: Option<Folder>,
     sighting: Sighting,
     message: NewMessage,
     edit_of: Option<String>,
@@ -75,23 +79,33 @@ struct Capture {
 
 impl Capture {
     fn locks(&self) -> Locks {
-        Locks::of(self.visit.folder.clone()).and(self.sighting.locks())
+        Locks::all([&self.visit.folder, &self.erased].into_iter().chain(&self.queue))
+            .and(self.sighting.locks())
     }
 
     fn run(self, tx: &mut Tx) -> Result<Captured> {
-        let Self { visit, sighting, message, edit_of, deletion_of } = self;
+        let Self { visit, erased, queue, sighting, message, edit_of, deletion_of } = self;
         let (conversation, folder, identity) = (visit.id.clone(), visit.folder.clone(), sighting.id.clone());
         let (at, tip) = (message.at, Tip::of_any(tx, folder, conversation.as_str().into())?);
-        let (appended, folder) = (messages::append(tx, &tip, vec![message])?.remove(0), &tip.folder);
-        let (message, duplicate) = (appended.message, appended.duplicate);
+        let (external_id, folder) = (message.external_id.clone().unwrap_or_default(), &tip.folder);
+        let Appended { message, duplicate } = if deletions::is_listed(tx, &erased, &external_id)? {
+            let blank = Message::bare(0, Default::default(), tx.now(), Role::Unknown, Default::default());
+            Appended { message: Message { external_id: message.external_id, ..blank }, duplicate: true }
+        } else {
+            messages::append(tx, &tip, vec![message])?.remove(0)
+        };
         if duplicate {
             return Ok(Captured { conversation, identity, actor: sighting.actor(tx)?, message, duplicate });
         }
-        visit.upsert(tx, at)?;
+        let queued =
+            queue.map(|queue| logs::find::<Event>(tx, &queue, EVENTS, Key::ExternalId, &external_id));
+        let undated =
+            queued.transpose()?.flatten().map_or(Made::BeforeNow, |event| Made::BeforeQueuing(event.at));
+        visit.upsert(tx, at.map_or(undated, Made::At))?;
         let actor = sighting.upsert(tx, at)?.actor;
         take_part(tx, folder, &identity, &message)?;
-        hide_if_deleted(tx, folder, &message, edit_of.as_deref())?;
-        deletion_of.map(|deleted| delete(tx, folder, deleted)).transpose()?;
+        deletions::hide_if_deleted(tx, folder, &message, edit_of.as_deref())?;
+        deletion_of.map(|deleted| deletions::hide(tx, folder, deleted)).transpose()?;
         Ok(Captured { conversation, identity, actor, message, duplicate })
     }
 }
@@ -108,38 +122,4 @@ fn take_part(tx: &mut Tx, folder: &Folder, identity: &IdentityId, message: &Mess
         last_at: before.map_or(message.at, |before| before.last_at.max(message.at)),
     };
     slot::store(tx, folder, &entry, old.as_ref(), &participation)
-}
-
-/// Connectors reorder, so a message or an edit of it may arrive after its deletion.
-pub fn hide_if_deleted(tx: &mut Tx, folder: &Folder, message: &Message, edit_of: Option<&str>) -> Result<()> {
-    for external_id in message.external_id.as_deref().into_iter().chain(edit_of) {
-        if is_deleted_at_source(tx, folder, external_id)? {
-            return retract(tx, folder, message.seq);
-        }
-    }
-    Ok(())
-}
-
-fn delete(tx: &mut Tx, folder: &Folder, external_id: String) -> Result<()> {
-    if is_deleted_at_source(tx, folder, &external_id)? {
-        return Ok(());
-    }
-    let original = messages::find(tx, folder, Key::ExternalId, &external_id)?.map(|(message, _)| message.seq);
-    let (mut seqs, target) = (Vec::from_iter(original), external_id.as_str().into());
-    // An edit may have arrived before its original, so all are looked at.
-    for message in Source::visible(tx, folder, ALL, Order::Descending)? {
-        match message {
-            Ok(message) => {
-                seqs.extend((message.metadata.get(EDIT_OF) == Some(&target)).then_some(message.seq))
-            }
-            Err(Error::Damaged(_)) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    seqs.into_iter().try_for_each(|seq| retract(tx, folder, seq))?;
-    tx.append_object(folder, DELETIONS, &Deletion { external_id }).map(drop)
-}
-
-fn retract(tx: &mut Tx, folder: &Folder, seq: u64) -> Result<()> {
-    amendments::record(tx, folder, Action::Retract, seq..=seq, None)
 }

@@ -59,10 +59,8 @@ impl<'a> Context<'a> {
             let rows = perspective.read(&[], |view| view.scan(&scan))?;
             let mut admit = move |name: &str| {
                 let folder = all.folder(name);
-                match perspective.look(&folder, |view| memories::latest(view, &folder))? {
-                    Some(memory) if gate.admits_memory(&memory)? => Ok(Some(memory)),
-                    _ => Ok(None),
-                }
+                let latest = perspective.look(&folder, |view| memories::latest(view, &folder))?;
+                latest.map_or(Ok(None), |memory| gate.admit_memory(memory))
             };
             Ok(Box::new(rows.into_iter().filter_map(move |row| {
                 admit(&row.name).transpose().map(|memory: Result<_>| Ok((row.header.rank.clone(), memory?)))

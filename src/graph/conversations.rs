@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
+use super::deletions::{self, ERASED};
 use super::intake::queue::{self, Queue};
+use super::members::{self, MEMBERS, Made};
 use super::people::{KnownConnector, merge, unless_outdated};
 use super::{Perspective, runs};
-use crate::backend::{Folder, Group, Header, Indexer, Key, Scan, View, name_for};
+use crate::backend::{Folder, Group, Header, Indexer, Scan, View, name_for};
 use crate::error::{Error, Result};
 use crate::model::perspective::{Conversation, ConversationId, Members, Participation, Place, Run};
 use crate::model::{self, ConversationKind, SessionHeader};
@@ -21,8 +22,6 @@ use crate::repo::{
     Document, Documents, List, Lockable, Locks, Page, Query, Reads, Repo, Scope, Writes, slot,
 };
 
-pub const MEMBERS: &str = "members.json";
-pub const DELETIONS: &str = "deletions.jsonl";
 const PARTICIPANTS: &str = "participants";
 
 /// The conversations that an agent has seen, listed by latest activity.
@@ -47,12 +46,6 @@ impl Document for Conversation {
     fn exists(view: &dyn View, folder: &Folder) -> Result<bool> {
         files::exists(view, folder)
     }
-}
-
-/// A line of `deletions.jsonl`: the source has deleted this message, which may not have arrived yet.
-#[derive(Serialize, Deserialize)]
-pub struct Deletion {
-    pub external_id: String,
 }
 
 pub const INDEXER: Indexer = Indexer { compute: header, ..headers::CHATS };
@@ -86,7 +79,8 @@ impl<S: Scope> Perspective<S> {
 
     fn whole_conversation(&self, id: ConversationId) -> Result<Whole> {
         let runs = Scan::new(self.repo().collection(Run::COLLECTION), vec![runs::in_conversation(&id)]);
-        Ok(Whole { folder: self.folder::<Conversation>(&id)?, queue: self.folder::<Queue>(&id)?, runs })
+        let (folder, queue) = (self.folder::<Conversation>(&id)?, self.folder::<Queue>(&id)?);
+        Ok(Whole { folder, queue, erased: self.folder_in(ERASED, &id)?, runs })
     }
 }
 
@@ -137,16 +131,17 @@ impl<'f, S: Writes<'f>> Conversations<'_, S> {
             Ok((Locks::all([&visit.folder, &connector.folder]), (visit, connector)))
         };
         self.scope.write(plan, |tx, (visit, connector)| {
-            connector.register(tx).and_then(|()| visit.upsert(tx, None))
+            connector.register(tx).and_then(|()| visit.upsert(tx, Made::BeforeNow))
         })
     }
 
     /// Erases a conversation, its runs and its intake events, and says whether there was anything. The delivery
-    /// keys stay, so that a retry brings nothing back. Memories that came from it enter no context again.
+    /// keys and the external ids of its messages stay, so that a retry brings nothing back. Memories that came from it enter no context again.
     pub fn delete(&self, id: impl Into<ConversationId>) -> S::Out<bool> {
         let plan = || self.scope.whole_conversation(id.into()).map(|whole| (whole.locks(), whole));
         self.scope.write(plan, |tx, whole| {
             let (had_events, exists) = (queue::erase(tx, &whole.queue)?, files::exists(tx, &whole.folder)?);
+            deletions::list_as_erased(tx, &whole.folder, &whole.erased)?;
             whole
                 .runs(tx)?
                 .iter()
@@ -161,15 +156,12 @@ pub fn participant(identity: &str) -> String {
     format!("{PARTICIPANTS}/{identity}.json")
 }
 
-pub fn is_deleted_at_source(view: &dyn View, folder: &Folder, external_id: &str) -> Result<bool> {
-    Ok(view.find(folder, DELETIONS, Key::ExternalId, external_id)?.is_some())
-}
-
 /// Every folder that belongs to a conversation.
 #[derive(Clone)]
 struct Whole {
     folder: Folder,
     queue: Folder,
+    erased: Folder,
     runs: Scan,
 }
 
@@ -177,7 +169,8 @@ impl Whole {
     /// No run can start while the conversation is locked.
     fn locks(&self) -> Locks {
         let whole = self.clone();
-        Locks::all([&self.folder, &self.queue]).and(Locks::when_locked(move |view| whole.runs(view)))
+        Locks::all([&self.folder, &self.queue, &self.erased])
+            .and(Locks::when_locked(move |view| whole.runs(view)))
     }
 
     fn runs(&self, view: &dyn View) -> Result<Vec<Folder>> {
@@ -203,10 +196,14 @@ impl Visit {
         Ok(Self { folder: perspective.folder::<Conversation>(&id)?, id, connector: connector.into(), place })
     }
 
-    pub fn upsert(self, tx: &mut Tx, at: Option<Timestamp>) -> Result<Conversation> {
-        let Self { id, folder, connector, place: Place { id: external_id, kind, topic, members, metadata } } =
-            self;
-        members.map(|members| state_members(tx, &folder, members, at)).transpose()?;
+    pub fn upsert(self, tx: &mut Tx, made: Made) -> Result<Conversation> {
+        let Self { id, folder, connector, place } = self;
+        let Place { id: external_id, kind, topic, members, at, metadata } = place;
+        let made = at.map_or(made, Made::At);
+        members
+            .map(|members| members::state(tx, &folder, members.into_iter().collect(), made))
+            .transpose()?;
+        let at = if let Made::At(at) = made { Some(at) } else { None };
         let old = documents::load::<Conversation>(tx, &folder)?;
         let before = old.as_ref().map(|old| old.value.clone()).unwrap_or_else(|| Conversation {
             created_at: at.map_or(tx.now(), |at| at.min(tx.now())),
@@ -223,18 +220,4 @@ impl Visit {
         }
         documents::write(tx, &folder, old.as_ref(), Conversation { changed_at, ..conversation })
     }
-}
-
-/// Even a statement that changes nobody is dated, or an older one that arrived later would overrule it.
-fn state_members(tx: &mut Tx, folder: &Folder, members: Vec<String>, at: Option<Timestamp>) -> Result<()> {
-    let old = slot::load::<Members>(tx, folder, MEMBERS)?;
-    let stored = old.as_ref().map_or(Timestamp::MIN, |old| old.value.as_of);
-    let Some(as_of) = unless_outdated(at, stored, tx) else { return Ok(()) };
-    slot::store(
-        tx,
-        folder,
-        MEMBERS,
-        old.as_ref(),
-        &Members { as_of, external_ids: members.into_iter().collect() },
-    )
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::Perspective;
-use super::capture::hide_if_deleted;
+use super::deletions::hide_if_deleted;
 use super::intake::queue::Queue;
 use super::runs::{self, Runs, record};
 use crate::backend::{Folder, View, name_for};
@@ -50,10 +50,10 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
 
     /// Records what came of an unknown effect or an uncertain reply, once you have found out. It needs no lease.
     pub fn resolve(&self, effect: &Effect, resolution: Resolution) -> S::Out<Effect> {
-        let attempt = effect.attempt;
+        let attempt = (effect.attempt, effect.started_at);
         self.settle(&effect.run, &effect.conversation, &effect.key, resolution, move |run, effect, now| {
             let problem = match effect {
-                _ if effect.attempt != attempt => "has been begun again since",
+                _ if (effect.attempt, effect.started_at) != attempt => "has been begun again since",
                 _ if is_in_flight(run, effect, now) => "is still in its owner's hands",
                 _ => return Ok(()),
             };
@@ -150,6 +150,7 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
                 };
                 let effect = Effect { status, outcome, ..old.value.clone() };
                 run.unsettled.remove(&key);
+                run.happened.extend((status == EffectStatus::Happened).then_some(key));
                 store(tx, &folder, run, Some(old), &effect, step).map(|()| effect)
             })?;
             Ok(effect)
@@ -223,7 +224,7 @@ fn append_reply(tx: &mut Tx, folder: Folder, run: &Run, reply: NewMessage) -> Re
 fn load(view: &dyn View, folder: &Folder, run: &Run, key: &str) -> Result<Option<Stored<Effect>>> {
     let entry = entry(&name_for(key)?);
     match slot::load(view, folder, &entry)? {
-        None if run.unsettled.contains(key) => {
+        None if run.unsettled.contains(key) || run.happened.contains(key) => {
             Err(Damage::new(folder.join(&entry), None, "the file is missing").into())
         }
         stored => Ok(stored),

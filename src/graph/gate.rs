@@ -44,7 +44,7 @@ impl<'a> Gate<'a> {
             Source::Message(_) => Ok(None),
             Source::Memory { .. } => {
                 let Some(memory) = self.memory(source, true)? else { return Ok(None) };
-                Ok(self.admits_lineage(&memory)?.then_some(Recalled::Memory(memory)))
+                Ok(self.admits_lineage(&memory)?.then(|| Recalled::Memory(as_heard(memory))))
             }
         }
     }
@@ -54,8 +54,12 @@ impl<'a> Gate<'a> {
     }
 
     /// `memory` is a latest revision.
-    pub fn admits_memory(&mut self, memory: &Memory) -> Result<bool> {
-        Ok(self.all_are_in(&memory.audience)? && self.admits_lineage(memory)?)
+    pub fn admit_memory(&mut self, memory: Memory) -> Result<Option<Memory>> {
+        Ok((self.all_are_in(&memory.audience)? && self.admits_lineage(&memory)?).then(|| as_heard(memory)))
+    }
+
+    pub fn is_turn(&self, conversation: &Folder) -> bool {
+        conversation.name() == self.turn.as_str()
     }
 
     /// Without recursion, since a lineage can be as deep as an agent is old.
@@ -156,6 +160,11 @@ impl<'a> Gate<'a> {
         }
         Ok(self.actors[id].clone())
     }
+}
+
+/// Who agreed to a widening, and why, is not among what was agreed to.
+fn as_heard(memory: Memory) -> Memory {
+    Memory { widening: None, ..memory }
 }
 
 /// `None` if there is no such conversation.

@@ -2,14 +2,16 @@
 
 use super::intake::queue::{self, Event, Queue};
 pub use super::perspective::PERSPECTIVES;
-use super::{conversations, effects, memories, runs};
+use super::{conversations, deletions, effects, members, memories, runs};
 use crate::backend::EntryKind::{Blob, Document, Log};
 use crate::model::perspective::*;
 use crate::repo::Document as _;
 use crate::repo::chats::amendments::Entry;
 use crate::repo::chats::files;
 use crate::repo::chats::line::StoredLine;
-use crate::repo::layout::{Kind, anything, document, is, kind};
+use crate::repo::layout::{File, Kind, anything, document, is, kind};
+
+const DELETIONS: File = (deletions::DELETIONS, Log, is::<deletions::Deletion>);
 
 pub const KINDS: &[Kind] = &[
     Kind {
@@ -18,10 +20,10 @@ pub const KINDS: &[Kind] = &[
         entries: &[
             (files::MESSAGES, Log, |json| StoredLine::from_json(json).map(drop)),
             document::<Conversation>(),
-            (conversations::MEMBERS, Document, is::<Members>),
+            (members::MEMBERS, Document, is::<Members>),
             ("participants/*.json", Document, is::<Participation>),
             (files::AMENDMENTS, Log, is::<Entry>),
-            (conversations::DELETIONS, Log, is::<conversations::Deletion>),
+            DELETIONS,
             ("blobs/*", Blob, anything),
         ],
     },
@@ -34,6 +36,7 @@ pub const KINDS: &[Kind] = &[
             ("dead/*.json", Document, is::<Attempt>),
         ],
     },
+    Kind { collection: deletions::ERASED, indexer: None, entries: &[DELETIONS] },
     kind!(Run, (runs::STEPS, Log, is::<Step>), (effects::FILES, Document, is::<Effect>)),
     kind!(Identity),
     kind!(Actor),

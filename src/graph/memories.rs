@@ -15,7 +15,7 @@ use crate::repo::chats::messages;
 use crate::repo::documents::{self, id_in};
 use crate::repo::logs::{ALL, objects};
 use crate::repo::tx::Tx;
-use crate::repo::{List, Lockable, Locks, Query, Reads, Repo, Scope, Writes, indexing};
+use crate::repo::{List, Lockable, Locks, Page, Query, Reads, Repo, Scope, Writes, indexing};
 use crate::text::Object;
 
 pub const COLLECTION: &str = "memories";
@@ -138,13 +138,14 @@ impl<'f, S: Writes<'f>> Memories<'_, S> {
     }
 
     /// Adds a revision, which inherits the lineage of those before it. Its audience may be the same or narrower.
+    /// Sources that a widening has released bind it again, unless it says the same as the revision before.
     pub fn revise(&self, id: impl Into<MemoryId>, new: NewMemory) -> S::Out<Memory> {
         let id: MemoryId = id.into();
         let plan = self.plan(&id, &new.audience, &new.lineage);
         self.0.write(
             || plan,
             move |tx, (folder, references)| {
-                let old = latest(tx, &folder)?.ok_or_else(|| Error::not_found("memory", &id))?;
+                let mut old = latest(tx, &folder)?.ok_or_else(|| Error::not_found("memory", &id))?;
                 references.check(tx)?;
                 let NewMemory { text, audience, mut lineage, metadata } = new;
                 if !audience.is_within(&old.audience) {
@@ -152,7 +153,10 @@ impl<'f, S: Writes<'f>> Memories<'_, S> {
                         "a revision cannot widen the audience of memory {id:?}; use `widen`"
                     )));
                 }
-                lineage.extend(old.lineage.iter().cloned());
+                lineage.append(&mut old.lineage);
+                if (&text, &metadata) != (&old.text, &old.metadata) {
+                    lineage.append(&mut old.released);
+                }
                 append(tx, &folder, Memory { text, audience, lineage, metadata, widening: None, ..old })
             },
         )
@@ -262,6 +266,19 @@ pub fn latest(view: &dyn View, folder: &Folder) -> Result<Option<Memory>> {
         return Err(Damage::new(folder.join(REVISIONS), None, "some lines are damaged").into());
     }
     read(view, folder, ALL, Order::Descending)?.next().transpose()
+}
+
+/// Whether any revision cannot be read, even one before the latest.
+pub fn is_damaged(view: &dyn View, folder: &Folder) -> Result<bool> {
+    Ok(!Page::gather(read(view, folder, ALL, Order::Ascending)?, usize::MAX)?.damage.is_empty())
+}
+
+/// Repeats the last revision that can be read, for nobody to hear.
+pub fn withdraw(tx: &mut Tx, folder: &Folder) -> Result<()> {
+    let (last, audience) =
+        (Page::gather(read(tx, folder, ALL, Order::Descending)?, 1)?, Audience::Actors([].into()));
+    let heard = last.into_iter().find(|last| last.audience != audience);
+    heard.map_or(Ok(()), |last| append(tx, folder, Memory { audience, widening: None, ..last }).map(drop))
 }
 
 pub fn revision(view: &dyn View, folder: &Folder, number: u64) -> Result<Option<Memory>> {

@@ -6,10 +6,12 @@
 mod capture;
 mod context;
 mod conversations;
+pub(crate) mod deletions;
 mod effects;
 pub(crate) mod gate;
 pub(crate) mod intake;
 pub(crate) mod layout;
+mod members;
 pub(crate) mod memories;
 mod people;
 mod perspective;

@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 
 use super::Perspective;
-use crate::backend::{Folder, Group, Header, Key, Order, View};
+use super::deletions::{self, ERASED};
+use crate::backend::{Folder, Group, Header, Key, Order};
 use crate::error::{Error, Result};
 use crate::model::perspective::{
     Conversation, ConversationId, Lease, MessageRef, NewRun, OwnedRun, Run, RunId, RunLease, RunStatus, Step,
     StepKind, Worker,
 };
-use crate::repo::chats::files;
+use crate::repo::chats::messages;
 use crate::repo::documents::{self, document};
 use crate::repo::logs::objects;
 use crate::repo::tx::Tx;
@@ -78,18 +79,26 @@ impl<S: Scope> Perspective<S> {
 
 impl<'f, S: Writes<'f>> Runs<'_, S> {
     /// Starts a run from a captured message. A message has one run, so this returns `None` if it has been
-    /// started before, as after a redelivery.
+    /// started before, as after a redelivery, or if the message has been deleted.
     pub fn start(&self, run: impl Into<NewRun>, worker: &Worker) -> S::Out<Option<OwnedRun>> {
         let (NewRun { message, budget, metadata }, worker) = (run.into(), worker.clone());
         let id = self.scope.run_id(&message);
-        let folders = self
-            .folder(id.as_str())
-            .and_then(|own| Ok([own, self.scope.folder::<Conversation>(&message.conversation)?]));
+        let folders = self.folder(id.as_str()).and_then(|own| {
+            let conversation = &message.conversation;
+            Ok([
+                own,
+                self.scope.folder::<Conversation>(conversation)?,
+                self.scope.folder_in(ERASED, conversation)?,
+            ])
+        });
         let plan = || folders.map(|folders| (Locks::all(&folders), folders));
-        self.scope.write(plan, move |tx, [folder, conversation]| {
-            tx.find(&conversation, files::MESSAGES, Key::ExternalId, &message.external_id)?
-                .ok_or_else(|| Error::not_found("captured message", &message.external_id))?;
-            if Run::exists(tx, &folder)? {
+        self.scope.write(plan, move |tx, [folder, conversation, erased]| {
+            let is_deleted = match messages::find(tx, &conversation, Key::ExternalId, &message.external_id)? {
+                Some((_, is_hidden)) => is_hidden,
+                None if deletions::is_listed(tx, &erased, &message.external_id)? => true,
+                None => return Err(Error::not_found("captured message", &message.external_id)),
+            };
+            if is_deleted || Run::exists(tx, &folder)? {
                 return Ok(None);
             }
             let lease = Some(worker.take_lease(1, tx.now()));

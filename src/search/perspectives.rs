@@ -6,7 +6,7 @@ use super::corpus::{Corpus, text_of, visible_message};
 use super::phrases::Snippet;
 use super::request::{Checker, Criteria, Search};
 use crate::backend::Folder;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::graph::gate::Gate;
 use crate::graph::{Context, MessageRef, Perspective, Recalled, Source, memories};
 use crate::repo::Scope;
@@ -62,6 +62,10 @@ struct Items<'a> {
 }
 
 impl Checker<Recollection> for Items<'_> {
+    fn keeps_secrets(&self) -> bool {
+        self.gate.is_some()
+    }
+
     fn may_hold(&mut self, folder: &Folder) -> bool {
         if !folder.is_in(&self.corpus.chats) {
             return self.criteria.user.is_none();
@@ -76,7 +80,15 @@ impl Checker<Recollection> for Items<'_> {
         } else {
             self.memory(folder, seq)
         };
-        let Some((source, item)) = found? else { return Ok(None) };
+        let (source, item) = match found {
+            // A report would tell the turn that something matches which it may not hear.
+            Err(Error::Damaged(_)) if self.gate.as_ref().is_some_and(|gate| !gate.is_turn(folder)) => {
+                return Ok(None);
+            }
+            Ok(None) => return Ok(None),
+            Ok(Some(found)) => found,
+            Err(error) => return Err(error),
+        };
         let (at, snippet) = match &item {
             Recalled::Message(message) => (message.at, self.criteria.phrases.find_in(&text_of(message))),
             Recalled::Memory(memory) => (memory.at, self.criteria.phrases.find_in(&memory.text)),
@@ -111,7 +123,10 @@ impl Items<'_> {
         else {
             return Ok(None);
         };
-        let is_admitted = self.gate.as_mut().map_or(Ok(true), |gate| gate.admits_memory(&memory))?;
-        Ok(is_admitted.then(|| (Source::from(&memory), Recalled::Memory(memory))))
+        let admitted = match &mut self.gate {
+            Some(gate) => gate.admit_memory(memory)?,
+            None => Some(memory),
+        };
+        Ok(admitted.map(|memory| (Source::from(&memory), Recalled::Memory(memory))))
     }
 }

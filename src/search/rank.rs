@@ -51,6 +51,8 @@ pub struct Ranking<'a> {
     pub phrases: &'a Phrases,
     pub microseconds: Range<i64>,
     pub limit: usize,
+    /// If not, all words weigh the same.
+    pub weighs_rarity: bool,
 }
 
 /// The name of a part that could not be read.
@@ -66,7 +68,9 @@ impl Ranking<'_> {
         let parts: Vec<_> =
             parts.iter().map(|part| &**part).filter(|part| part.searcher.num_docs() > 0).collect();
         let Some(first) = parts.first() else { return Ok(Vec::new()) };
-        let (together, mut best) = (Together { parts: &parts, reading: Cell::new(first) }, BinaryHeap::new());
+        let together =
+            Together { parts: &parts, reading: Cell::new(first), weighs_rarity: self.weighs_rarity };
+        let mut best = BinaryHeap::new();
         let mut rank = || {
             let weight = self
                 .query()
@@ -130,6 +134,7 @@ impl Ranking<'_> {
 struct Together<'a> {
     parts: &'a [&'a Part],
     reading: Cell<&'a Part>,
+    weighs_rarity: bool,
 }
 
 impl Together<'_> {
@@ -148,6 +153,6 @@ impl Bm25StatisticsProvider for Together<'_> {
     }
 
     fn doc_freq(&self, term: &Term) -> tantivy::Result<u64> {
-        self.sum(|part| part.searcher.doc_freq(term))
+        if self.weighs_rarity { self.sum(|part| part.searcher.doc_freq(term)) } else { Ok(1) }
     }
 }

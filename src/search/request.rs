@@ -20,6 +20,11 @@ const SPARE_ATTEMPTS: usize = 16;
 
 /// Reads what the index has proposed from the store, and decides whether it is a hit.
 pub trait Checker<T> {
+    /// Whether the order of the hits must not depend on which words occur in other items.
+    fn keeps_secrets(&self) -> bool {
+        false
+    }
+
     /// `false` only saves work.
     fn may_hold(&mut self, folder: &Folder) -> bool;
 
@@ -118,7 +123,8 @@ fn gather<T>(
         (Page { damage, ..Page::default() }, HashSet::new(), parts.len() + SPARE_ATTEMPTS);
     let microseconds = criteria.times.start.as_microsecond().saturating_sub(1)
         ..criteria.times.end.as_microsecond().saturating_add(1);
-    let mut ranking = Ranking { phrases: &criteria.phrases, microseconds, limit };
+    let weighs_rarity = !checker.keeps_secrets();
+    let mut ranking = Ranking { phrases: &criteria.phrases, microseconds, limit, weighs_rarity };
     loop {
         let candidates = match ranking
             .best(&parts, &mut |folder| only.is_none_or(|only| only == folder) && checker.may_hold(folder))

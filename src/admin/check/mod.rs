@@ -2,11 +2,12 @@
 
 mod catalog;
 mod chats;
+mod perspectives;
 
 use super::ledger;
 use crate::backend::{Finding, Folder, Mend, is_folder_name};
 use crate::error::{Damage, Error, Result};
-use crate::graph::Perspective;
+use crate::graph::{Perspective, memories};
 use crate::model::{Agent, LlmConfig, Upload};
 use crate::repo::chats::files;
 use crate::repo::{Document, Reads, Repo, Scope};
@@ -23,10 +24,22 @@ const CHECKS: &[(&str, Check)] = &[
     (Upload::COLLECTION, catalog::check_upload),
 ];
 
-const PERSPECTIVE_CHECKS: &[(&str, Check)] = &[(files::COLLECTION, chats::check_blobs)];
+const PERSPECTIVE_CHECKS: &[(&str, Check)] =
+    &[(files::COLLECTION, chats::check_blobs), (files::COLLECTION, perspectives::check_deletions)];
 
 pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
-    let mut findings = repo.backend().check(mend)?;
+    let mut findings = Vec::new();
+    for (_, repo) in repo.namespaces()? {
+        for perspective in Perspective::all(&repo)? {
+            run(
+                &[(memories::COLLECTION, perspectives::check_revisions)],
+                perspective.repo(),
+                mend,
+                &mut findings,
+            )?;
+        }
+    }
+    findings.extend(repo.backend().check(mend)?);
     let restore = ledger::restore_folder();
     if repo.read(std::slice::from_ref(&restore), |view| view.size(&restore, ledger::RESTORE))?.is_some() {
         let problem = "a restore has not finished, so the store is incomplete; run it again";

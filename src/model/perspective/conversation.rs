@@ -43,9 +43,12 @@ pub struct Conversation {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Members {
-    /// The time of the latest statement. One from before it is ignored.
+    /// The time of the latest statement.
     #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub as_of: Timestamp,
+    /// Whether that statement had no time of its own, so that `as_of` is when it arrived.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_undated: bool,
     /// The connector's ids for them, without the agent's own. None means that they are unknown.
     pub external_ids: BTreeSet<String>,
 }

@@ -90,7 +90,7 @@ pub struct Memory {
     /// Sources whose audiences a widening has set aside. They must still exist.
     #[serde(default)]
     pub released: BTreeSet<Source>,
-    /// The act that made this revision, if it is a widening.
+    /// The act that made this revision, if it is a widening. A context leaves it out.
     pub widening: Option<Widening>,
     /// The application's own fields.
     #[serde(default)]

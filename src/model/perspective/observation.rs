@@ -30,7 +30,7 @@ pub struct Observation {
     pub at: Option<Timestamp>,
     /// Who speaks; by default what the body says, or else a user.
     pub role: Option<Role>,
-    /// The external id of the original message, if this is an edit of it.
+    /// The external id of the original message or of an earlier edit, if this is an edit.
     #[serde(default, deserialize_with = "optional_id")]
     pub edit_of: Option<String>,
     /// The external id of a message that was deleted at the source. That and its edits are retracted.
@@ -55,6 +55,8 @@ pub struct Place {
     /// The ids of all who can read it, without the agent's own. An empty list says that they are unknown.
     #[serde(default, deserialize_with = "optional_ids")]
     pub members: Option<Vec<String>>,
+    /// When this was so, by the source's clock; by default the time of its observation, if that has one.
+    pub at: Option<Timestamp>,
     /// Keys to set in its metadata.
     #[serde(default)]
     pub metadata: Object,
@@ -125,6 +127,8 @@ impl Place {
         kind: ConversationKind => kind;
         /// Sets the topic.
         topic: String => topic;
+        /// Sets the time.
+        at: Timestamp => at;
     }
 
     /// States who can read it.

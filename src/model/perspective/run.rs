@@ -43,6 +43,8 @@ pub struct Run {
     pub checkpoint: Json,
     /// The keys of the effects and replies that were started and have no outcome.
     pub unsettled: BTreeSet<String>,
+    /// The keys of those that have happened.
+    pub happened: BTreeSet<String>,
     /// When it started.
     #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub created_at: Timestamp,

@@ -4,6 +4,7 @@
 mod bot;
 #[path = "../../../examples/two_agents/connector.rs"]
 mod connector;
+mod damage;
 #[cfg(feature = "search")]
 mod index_files;
 mod killed_bot;

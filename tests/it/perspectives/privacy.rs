@@ -153,11 +153,8 @@ impl World {
                 let Source::Memory { id, .. } = &old.source else { unreachable!() };
                 // A wider audience is refused, and then nothing has changed.
                 let Ok(memory) = scout.memories().revise(id, new) else { return };
-                let lineage = &old.lineage | &lineage;
-                self.add(
-                    Item { lineage, released: old.released, ..item((&memory).into()) },
-                    Some(old.latest),
-                );
+                let lineage = &(&old.lineage | &old.released) | &lineage;
+                self.add(Item { lineage, ..item((&memory).into()) }, Some(old.latest));
             }
             (13..15, Some(Item { source: Source::Memory { id, .. }, lineage, released, latest, .. })) => {
                 let widening =

@@ -1,5 +1,5 @@
 use super::super::support::*;
-use super::{said, second};
+use super::{said, second, with_clock};
 use crate::graph::*;
 
 cases! {
@@ -57,14 +57,50 @@ cases! {
         assert_eq!(scout.conversations().members(&id)?.external_ids, ["bob".to_owned()].into());
     }
 
+    fn members_are_unknown_while_it_cannot_be_told_which_statement_is_newer(store) {
+        let (store, pass) = with_clock(store);
+        let scout = store.perspective("scout")?;
+        let (alone, joined) = (|room| Place::from(room).members(["ada"]), |room| Place::from(room).members(["ada", "eve"]));
+        let members = |room| scout.conversations().members(scout.conversation_id("slack", room)).map(|members| members.external_ids.len());
+        pass(100);
+
+        // A backlog, in which an event without a time is handled first.
+        scout.conversations().upsert("slack", alone("backlog"))?;
+        scout.capture(said(joined("backlog"), "eve", "1", "").at(second(70)))?;
+        assert_eq!(members("backlog")?, 0);
+        scout.capture(said(joined("backlog"), "eve", "2", "").at(second(101)))?;
+        assert_eq!(members("backlog")?, 2);
+
+        scout.conversations().upsert("slack", alone("dated").at(second(60)))?;
+        scout.capture(said(joined("dated"), "eve", "1", "").at(second(70)))?;
+        scout.conversations().upsert("slack", alone("dated").at(second(60)))?;
+        assert_eq!(members("dated")?, 2);
+
+        for (room, times, expected) in [("tie", [90, 90], 0), ("ahead", [102, 101], 2), ("far ahead", [9999, 101], 1)] {
+            scout.capture(said(joined(room), "eve", "1", "").at(second(times[0])))?;
+            scout.capture(said(alone(room), "ada", "2", "").at(second(times[1])))?;
+            assert_eq!(members(room)?, expected, "{room}");
+        }
+
+        let waiting = said(alone("queued"), "ada", "1", "");
+        scout.intake().enqueue(NewEvent::of(&waiting)?)?;
+        pass(1);
+        scout.conversations().upsert("slack", joined("queued"))?;
+        scout.capture(waiting)?;
+        assert_eq!(members("queued")?, 0);
+    }
+
     fn a_deletion_hides_the_message_and_its_edits_in_whatever_order_they_come(store) {
         let scout = store.perspective("scout")?;
-        for (place, order) in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]].iter().enumerate() {
+        let orders = (0..256).map(|digits| [0, 2, 4, 6].map(|shift| digits >> shift & 3));
+        for (place, order) in orders.filter(|order| (0..4).all(|index| order.contains(&index))).enumerate() {
             let event = |id, text| said(place.to_string(), "U7", id, text);
-            let events = [event("1", "original"), event("2", "edited").edit_of("1"), event("3", "").deletion_of("1")];
+            let edits = [event("2", "edited").edit_of("1"), event("4", "again").edit_of("2")];
+            let events = [[event("1", "original"), event("3", "").deletion_of("1")], edits].concat();
             order.iter().try_for_each(|&index| scout.capture(events[index].clone()).map(drop))?;
             let left = scout.messages(scout.conversation_id("slack", &place.to_string())).all()?;
             assert_eq!(Vec::from_iter(left.iter().map(|message| message.external_id.as_deref())), [Some("3")]);
+            assert_eq!(scout.runs().start(scout.reference(&events[0]), &Worker::default())?, None);
         }
     }
 
@@ -87,6 +123,23 @@ cases! {
         assert!(scout.conversations().delete(&captured.conversation)? && !holds(store, "the secret")?);
         assert!(scout.intake().enqueue(NewEvent::of(&secret)?)?.duplicate);
         assert!(scout.intake().claim(&Worker::default())?.is_none() && !scout.conversations().delete(&captured.conversation)?);
+    }
+
+    fn a_redelivery_brings_back_nothing_of_a_deleted_conversation(store) {
+        let (scout, place) = (store.perspective("scout")?, Place::from("C1").members(["U7"]));
+        let (secret, late) = (said(place.clone(), "U7", "1", "the secret"), said("C1", "U7", "2", "the secret too"));
+        let captured = scout.capture(secret.clone())?;
+        scout.capture(said("C1", "U7", "3", "").deletion_of("2"))?;
+        scout.memories().remember(NewMemory::new("noted", Audience::Everyone).citing(captured.reference()))?;
+        for id in ["4", "5"] {
+            assert!(scout.conversations().delete(&captured.conversation)?);
+            assert!(scout.capture(secret.clone())?.duplicate && scout.capture(late.clone())?.duplicate);
+            assert_eq!(scout.runs().start(captured.reference(), &Worker::default())?, None);
+            assert!(scout.conversations().list().fetch()?.is_empty() && !holds(store, "the secret")?);
+            assert!(!scout.capture(said(place.clone(), "U7", id, "new"))?.duplicate);
+            assert!(scout.context(&captured.conversation).memories().fetch()?.is_empty());
+        }
+        assert_eq!(store.check()?, []);
     }
 
     fn a_transaction_captures_and_starts_a_run_or_does_neither(store) {

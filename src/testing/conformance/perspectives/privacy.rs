@@ -84,7 +84,11 @@ cases! {
         assert_eq!((context.recall(&first)?, context.recall(told.reference())?), (None, None));
         let revisions = memories.revisions(&first.id).fetch()?;
         assert_eq!((revisions.len(), &revisions[0], &revisions[3].widening), (4, &first, &Some(consent(true))));
-        assert_eq!(memories.list().fetch()?.len(), 1);
+        assert_eq!((memories.list().fetch()?.len(), &context.memories().fetch()?[0].widening), (1, &None));
+
+        // What was agreed to was one text.
+        memories.revise(&first.id, NewMemory::new("three", Audience::Everyone))?;
+        assert_eq!((heard_by(&scout, &["eve"])?.len(), heard_by(&scout, &["ada"])?.len()), (0, 1));
     }
 
     fn a_linked_identity_hears_what_its_actor_may(store) {

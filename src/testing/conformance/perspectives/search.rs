@@ -55,6 +55,18 @@ cases! {
         assert_eq!([found(store.search("train"))?.len(), found(store.search("boat"))?.len()], [0, 2]);
     }
 
+    fn the_order_of_a_turns_hits_tells_nothing_of_what_it_may_not_hear(store) {
+        let orders = ["alice", "bertha"].map(|secret| -> crate::Result<Vec<String>> {
+            let (scout, own) = (store.perspective(secret)?, Place::from("E").members(["eve"]));
+            scout.capture(said(Place::from("D").members(["ada"]), "ada", "1", secret))?;
+            scout.capture(said(own.clone(), "eve", "1", "alice alice bertha").at(second(1)))?;
+            let turn = scout.capture(said(own, "eve", "2", "alice bertha bertha").at(second(2)))?.conversation;
+            Ok(scout.context(turn).search("alice bertha").fetch()?.into_iter().map(|hit| hit.snippet.text).collect())
+        });
+        let [one, other] = orders;
+        assert_eq!((one.as_ref().map(Vec::len).ok(), one?), (Some(2), other?));
+    }
+
     fn a_turns_search_finds_only_what_may_enter(store) {
         let scout = store.perspective("scout")?;
         let private = scout.capture(said(Place::from("D").members(["ada"]), "ada", "1", "my salary"))?;
