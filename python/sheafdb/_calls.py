@@ -105,16 +105,29 @@ class Port(Generic[When]):
 
 
 async def call_async(store: _native.Store, port: str, method: str, *arguments: object) -> Any:
-    """Holds the event loop up for half a millisecond at most."""
+    """Holds the event loop up for half a millisecond at most. A cancellation waits for the call to end."""
     text = to_json(arguments)
     errand = store.begin(port, method, text)
     if errand is None:
-        return await asyncio.to_thread(store.call, port, method, text, [])
+        return await _to_its_end(lambda: store.call(port, method, text, []))
     for answer in errand.answer_soon():
         # Or a loop of quick calls would never let another task run.
         await asyncio.sleep(0)
         return answer
-    return await asyncio.to_thread(errand.answer)
+    return await _to_its_end(errand.answer)
+
+
+async def _to_its_end(call: Callable[[], T]) -> T:
+    """A write cannot be stopped, and must not land after whatever its cancelled caller does next."""
+    done, cancellation = asyncio.get_running_loop().run_in_executor(None, call), None
+    while not done.done():
+        try:
+            await asyncio.wait([done])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation from done.exception()
+    return done.result()
 
 
 if TYPE_CHECKING:

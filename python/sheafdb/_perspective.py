@@ -33,7 +33,7 @@ class Conversations(Readable[When, Object]):
 
     @write
     def upsert(self, /, connector: str, id: str | int, **fields: Any) -> Object:
-        """The fields are kind, topic, members and metadata."""
+        """The fields are kind, topic, members, at and metadata."""
         return cast("Object", self._call("upsert", connector, {"id": id, **fields}))
 
     @write

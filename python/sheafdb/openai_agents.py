@@ -1,5 +1,6 @@
 """A session for the OpenAI Agents SDK."""
 
+from collections.abc import Callable
 from typing import Any
 
 from agents.items import TResponseInputItem
@@ -48,3 +49,25 @@ class SheafSession(SessionABC):
 
     def close(self) -> None:
         """There is nothing to close, since sessions share their store."""
+
+    # The rest are hooks that the SDK looks for by name, and has not made public.
+
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        """Without this, compaction would erase the chat and then write it again."""
+        if type(self).add_items is not SheafSession.add_items:
+            return False  # A subclass may transform what it stores.
+        await self._call("replace", items, self._fields)
+        return True
+
+    _validatable_pop = pop_item
+
+    async def _pop_item_with_validation(
+        self, validate: Callable[[TResponseInputItem], None]
+    ) -> TResponseInputItem | None:
+        """Without this, an `EncryptedSession` with the wrong key would pop every item."""
+        while last := await self._call("last"):
+            seq, item = last
+            validate(item)
+            for popped in Page[TResponseInputItem](await self._call("pop", seq)):
+                return popped
+        return None

@@ -140,7 +140,7 @@ impl Store {
     }
 
     fn batch(&self, py: Python) -> PyResult<Batch> {
-        self.with(py, |store| Ok(Batch(Mutex::new(Some((store.batch(), Vec::new()))))))
+        self.with(py, |store| Ok(Batch(Mutex::new(Some((store.clone(), store.batch(), Vec::new()))))))
     }
 
     fn subscribe(&self, py: Python) -> PyResult<Subscription> {
@@ -157,7 +157,7 @@ impl Store {
 }
 
 #[pyclass(frozen, module = "sheafdb._native")]
-pub struct Batch(Mutex<Option<(sheafdb::Batch, Vec<Answer>)>>);
+pub struct Batch(Mutex<Option<(sheafdb::Store, sheafdb::Batch, Vec<Answer>)>>);
 
 const ENDED: &str = "the batch has been committed or discarded; start another";
 
@@ -174,15 +174,15 @@ impl Batch {
     ) -> PyResult<usize> {
         detached(py, || {
             let mut open = lock(&self.0);
-            let (batch, answers) = open.as_mut().ok_or_else(|| invalid(ENDED))?;
-            answers.push(ports::in_batch(batch, &mut Call::new(port, method, arguments, contents)?)?);
+            let (store, batch, answers) = open.as_mut().ok_or_else(|| invalid(ENDED))?;
+            answers.push(ports::in_batch(store, batch, &mut Call::new(port, method, arguments, contents)?)?);
             Ok(answers.len() - 1)
         })
     }
 
     fn commit<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let answers = detached(py, || {
-            let (batch, answers) = lock(&self.0).take().ok_or_else(|| invalid(ENDED))?;
+            let (_, batch, answers) = lock(&self.0).take().ok_or_else(|| invalid(ENDED))?;
             batch.commit().map(|()| answers)
         })?;
         answers.into_iter().map(|answer| answer.into_python(py)).collect()

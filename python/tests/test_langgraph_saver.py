@@ -246,3 +246,20 @@ def test_a_damaged_log_is_an_error_and_not_an_older_state(tmp_path):
     log.write_text(log.read_text()[:-20] + "\n")
     with pytest.raises(sheafdb.DamagedError):
         SheafSaver(tmp_path).get_tuple(THREAD)
+
+
+def test_a_thread_that_was_copied_from_another_saver_goes_on(tmp_path):
+    theirs, ours = InMemorySaver(), SheafSaver(tmp_path)
+    say(graphs.chat(theirs), "To Lyon?", 1)
+    for one in reversed(list(theirs.list(THREAD))):
+        parent = one.parent_config or {"configurable": {"thread_id": "trip", "checkpoint_ns": ""}}
+        ours.put(parent, one.checkpoint, one.metadata, one.checkpoint["channel_versions"])
+    assert say(graphs.chat(ours), "Book it", 2) == say(graphs.chat(theirs), "Book it", 2)
+
+
+def test_a_purge_that_would_leave_the_text_in_the_checkpoints_is_refused(tmp_path):
+    saver = SheafSaver(tmp_path)
+    say(graphs.chat(saver), "To Lyon?", 1)
+    for scope in saver.store, saver.store.batch():
+        with pytest.raises(sheafdb.InvalidError, match="delete_thread"):
+            scope.messages("trip").purge(1, 1)

@@ -1,7 +1,12 @@
+import datetime
+import enum
 import random
+import uuid
 
 import pytest
+from langgraph.store.base import GetOp, InvalidNamespaceError
 from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import SqliteStore
 
 from sheafdb.langgraph import SheafStore
 
@@ -62,3 +67,21 @@ async def test_a_query_ranks_as_in_the_in_memory_store(tmp_path):
     assert [item.score for item in answers[0][:3]] == pytest.approx(
         [item.score for item in answers[1][:3]], abs=1e-6
     )
+
+
+def test_a_label_with_a_period_does_not_reach_another_namespace(tmp_path):
+    store = SheafStore(tmp_path)
+    store.put(("users", "a", "b"), "key", {"text": "secret"})
+    with pytest.raises(InvalidNamespaceError):
+        store.batch([GetOp(("users", "a.b"), "key")])
+
+
+def test_values_that_are_not_json_are_stored_as_the_sqlite_store_does(tmp_path):
+    now, color = datetime.datetime(2025, 1, 2, 3, 4, 5), enum.Enum("Color", {"RED": "red"})
+    value = {"id": uuid.UUID(int=7), "times": (now, now.date()), "color": color.RED}
+    ours = SheafStore(tmp_path)
+    with SqliteStore.from_conn_string(":memory:") as theirs:
+        for store in ours, theirs:
+            store.put(("users",), "key", value)
+        assert ours.get(("users",), "key").value == theirs.get(("users",), "key").value
+    assert len(ours.search(("users",), filter={"id": value["id"]})) == 1

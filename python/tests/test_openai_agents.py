@@ -1,10 +1,14 @@
 import asyncio
 import fcntl
 import random
+from types import SimpleNamespace
 
 import pytest
 from agents import Agent, RunConfig, Runner, SQLiteSession, function_tool
+from agents.extensions.memory import EncryptedSession
+from agents.memory import OpenAIResponsesCompactionSession
 from agents.testing import ScriptedModel, assistant_message, function_call
+from cryptography.fernet import InvalidToken
 
 from sheafdb.openai_agents import SheafSession
 
@@ -71,3 +75,43 @@ async def test_the_event_loop_goes_on_while_a_write_waits_for_a_lock(tmp_path):
         assert not any(write.done() for write in writes)
     await asyncio.gather(*writes)
     assert await session.get_items() == [item] * 4
+
+
+async def test_a_cancelled_write_has_ended_when_its_caller_goes_on(tmp_path):
+    session, item = SheafSession("chat", tmp_path), {"role": "user", "content": "Hi"}
+    await session.add_items([item])
+    with open(tmp_path / ".sheaf/locks/journal") as journal:
+        fcntl.flock(journal, fcntl.LOCK_EX)
+        writes = [asyncio.create_task(session.add_items([item])) for _ in range(2)]
+        await asyncio.sleep(0.05)
+        for write in writes:
+            write.cancel()
+        await asyncio.sleep(0.05)
+        assert not any(write.done() for write in writes)
+    await asyncio.wait(writes)
+    assert all(write.cancelled() for write in writes) and await session.get_items() == [item] * 3
+
+
+async def test_compaction_replaces_the_items_and_keeps_the_rest_of_the_chat(tmp_path):
+    session, summary = SheafSession("chat", tmp_path), {"role": "user", "content": "A summary"}
+    await session.add_items([{"role": "user", "content": "Hi"}])
+    session.store.sessions.update("chat", title="Mine")
+    session.store.sessions.create(id="child", parent={"session": "chat"})
+
+    async def compact(**_):
+        return SimpleNamespace(output=[summary], usage=None)
+
+    client = SimpleNamespace(responses=SimpleNamespace(compact=compact))
+    compacting = OpenAIResponsesCompactionSession("chat", session, client=client, compaction_mode="input")
+    await compacting.run_compaction({"force": True})
+    assert await session.get_items() == [summary]
+    assert session.store.sessions.get("chat")["title"] == "Mine" and session.store.sessions.get("child")
+
+
+async def test_a_pop_with_the_wrong_encryption_key_removes_nothing(tmp_path):
+    session, items = SheafSession("chat", tmp_path), [{"role": "user", "content": text} for text in "abc"]
+    right, wrong = (EncryptedSession("chat", session, key) for key in ["right", "wrong"])
+    await right.add_items(items)
+    with pytest.raises(InvalidToken):
+        await wrong.pop_item()
+    assert [await right.pop_item() for _ in range(4)] == [*reversed(items), None]

@@ -36,7 +36,7 @@ def _config(thread: str, ns: str, checkpoint: str) -> RunnableConfig:
     return {"configurable": {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint}}
 
 
-class SheafSaver(BaseCheckpointSaver[int]):
+class SheafSaver(BaseCheckpointSaver[Any]):
     """In place of `SqliteSaver`, sync or async. A thread is also a chat of the messages in `chat_channel`."""
 
     def __init__(
@@ -56,6 +56,12 @@ class SheafSaver(BaseCheckpointSaver[int]):
 
     def __exit__(self, *_: object) -> None:
         """There is nothing to close, since savers share their store."""
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        """A thread that was copied from another saver has that one's versions, which are text."""
+        if isinstance(current, str):
+            return f"{int(current.split('.')[0]) + 1:032}"
+        return super().get_next_version(current, channel)
 
     def _serializer(self) -> CachingSerializer:
         # `with_allowlist` gives a copy of the saver another serializer.

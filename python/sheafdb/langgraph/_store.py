@@ -1,7 +1,10 @@
 import asyncio
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, is_dataclass
+from datetime import date, datetime, time
+from enum import Enum
 from typing import Any
+from uuid import UUID
 
 from langgraph.store.base import (
     BaseStore,
@@ -16,6 +19,7 @@ from langgraph.store.base import (
     SearchOp,
     ensure_embeddings,
     get_text_at_path,
+    validate_op_namespace,
 )
 
 from sheafdb._calls import Now, Page, Port
@@ -29,6 +33,28 @@ def _fields(found: dict[str, Any]) -> dict[str, Any]:
     return {**found, **times, "namespace": tuple(found["namespace"])}
 
 
+def _checked(ops: Iterable[Op]) -> list[Op]:
+    ops = list(ops)
+    for op in ops:
+        validate_op_namespace(op)
+    return ops
+
+
+def _as_json(value: object) -> object:
+    """Times, UUIDs, enums and dataclasses become what `SqliteStore` makes of them."""
+    if isinstance(value, Mapping):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, Enum):
+        return _as_json(value.value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return _as_json(asdict(value))
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return str(value) if isinstance(value, UUID) else value
+
+
 class SheafStore(BaseStore):
     """In place of `InMemoryStore`. With `index`, items are embedded and a search's query ranks them."""
 
@@ -40,14 +66,14 @@ class SheafStore(BaseStore):
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads see the store as it was before the batch, whose puts are then one commit."""
-        ops, model = list(ops), self.embeddings
+        ops, model = _checked(ops), self.embeddings
         queries, texts = self._to_embed(ops)
         embedded = model.embed_documents(texts) if model and texts else []
         asked = {query: model.embed_query(query) for query in queries if model}
         return self._run(ops, asked, dict(zip(texts, embedded, strict=True)))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        ops, model = list(ops), self.embeddings
+        ops, model = _checked(ops), self.embeddings
         queries, texts = self._to_embed(ops)
         embedded = await model.aembed_documents(texts) if model and texts else []
         asked = {query: await model.aembed_query(query) for query in queries if model}
@@ -69,7 +95,7 @@ class SheafStore(BaseStore):
             {
                 "namespace": op.namespace,
                 "key": op.key,
-                "value": None if op.value is None else dict(op.value),
+                "value": _as_json(op.value),
                 "embeddings": [[float(x) for x in texts[text]] for text in self._texts(op)],
             }
             for op in ops
@@ -86,7 +112,9 @@ class SheafStore(BaseStore):
         if isinstance(op, SearchOp):
             query = [float(x) for x in queries[op.query]] if op.query in queries else None
             page = Page[Any](
-                self._call("search", op.namespace_prefix, op.filter or {}, query, op.offset, op.limit)
+                self._call(
+                    "search", op.namespace_prefix, _as_json(op.filter or {}), query, op.offset, op.limit
+                )
             )
             return [SearchItem(**_fields(found)) for found in page]
         if isinstance(op, ListNamespacesOp):

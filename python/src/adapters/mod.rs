@@ -5,7 +5,7 @@ mod claude;
 mod memories;
 mod openai;
 
-pub use checkpoints::{Checkpoints, messages};
+pub use checkpoints::{Checkpoints, messages, refuse_purge_of_thread};
 pub use claude::append_transcript;
 use sheafdb::{Error, Page, Result, Store};
 

@@ -14,7 +14,18 @@ pub fn call(store: &Store, call: &mut Call) -> Result<Answer> {
             bodies(page.iter().map(|message| &message.body), &page.damage)
         },
         add(items: Vec<Json>, session: Session) => value(add(store, Session { id: id.into(), ..session }, &items)),
-        pop() => pop(store, &id),
+        replace(items: Vec<Json>, session: Session) => {
+            let mut batch = store.batch();
+            batch.sessions().get_or_create(Session { id: id.as_str().into(), ..session });
+            batch.messages(&id).retract(..);
+            batch.messages(&id).append_all(items.into_iter().map(NewMessage::new));
+            value(batch.commit())
+        },
+        last() => {
+            let last = or_empty(store.messages(&id).last(1))?;
+            value(Ok(last.first().map(|message| (message.seq, &message.body))))
+        },
+        pop(only_seq: Option<u64>) => pop(store, &id, only_seq),
         clear() => value(store.sessions().delete(id)),
     })
 }
@@ -32,10 +43,11 @@ fn add(store: &Store, session: Session, items: &[Json]) -> Result<()> {
     }
 }
 
-fn pop(store: &Store, id: &str) -> Result<Answer> {
+fn pop(store: &Store, id: &str, only_seq: Option<u64>) -> Result<Answer> {
     let id = sheafdb::SessionId::from(id);
     let last = store.transaction(&[&id], |tx| {
-        let last = or_empty(tx.messages(&id).last(1))?;
+        let mut last = or_empty(tx.messages(&id).last(1))?;
+        last.items.retain(|message| only_seq.is_none_or(|seq| seq == message.seq));
         last.iter().try_for_each(|message| tx.messages(&id).retract(message.seq..=message.seq))?;
         Ok(last)
     })?;

@@ -18,7 +18,7 @@ pub fn in_store(store: &Store, call: &mut Call) -> Result<Answer> {
         "agents" => catalog::agents(store.agents(), call),
         "sessions" => chats::sessions(store.sessions(), call),
         "conversations" => documents::call(store.conversations(), call),
-        "messages" => chats::messages(store.messages(chat(call)?), call),
+        "messages" => chats::messages(store.messages(messages_of(store, call)?), call),
         "working_memory" => documents::part(store.working_memory(chat(call)?), call),
         "todos" => documents::part(store.todos(chat(call)?), call),
         "summaries" => chats::summaries(store.summaries(chat(call)?), call),
@@ -38,12 +38,12 @@ pub fn in_store(store: &Store, call: &mut Call) -> Result<Answer> {
     }
 }
 
-pub fn in_batch(batch: &mut Batch, call: &mut Call) -> Result<Answer> {
+pub fn in_batch(store: &Store, batch: &mut Batch, call: &mut Call) -> Result<Answer> {
     match call.port {
         "agents" => documents::write(batch.agents(), call),
         "sessions" => chats::write_sessions(batch.sessions(), call),
         "conversations" => documents::write(batch.conversations(), call),
-        "messages" => chats::write_messages(batch.messages(chat(call)?), call),
+        "messages" => chats::write_messages(batch.messages(messages_of(store, call)?), call),
         "working_memory" => documents::write_part(batch.working_memory(chat(call)?), call),
         "todos" => documents::write_part(batch.todos(chat(call)?), call),
         "summaries" => chats::write_summaries(batch.summaries(chat(call)?), call),
@@ -65,6 +65,15 @@ pub fn in_batch(batch: &mut Batch, call: &mut Call) -> Result<Answer> {
 
 fn chat(call: &mut Call) -> Result<SessionId> {
     call.argument::<String>("chat").map(Into::into)
+}
+
+fn messages_of(store: &Store, call: &mut Call) -> Result<SessionId> {
+    let chat = chat(call)?;
+    if call.method == "purge" {
+        adapters::refuse_purge_of_thread(store, &chat).map(|()| chat)
+    } else {
+        Ok(chat)
+    }
 }
 
 fn name(call: &mut Call) -> Result<String> {

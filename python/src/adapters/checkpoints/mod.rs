@@ -21,6 +21,8 @@ use std::sync::atomic::Ordering;
 use pyo3::prelude::*;
 use sheafdb::{Lockable, Result, SessionTree, Store, Transaction};
 
+pub use self::thread::refuse_purge_of_thread;
+
 use self::cache::Cache;
 use self::record::History;
 use self::rewriting::Survives;

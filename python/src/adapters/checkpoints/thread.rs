@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use sheafdb::{Damage, Error, MessageId, Messages, Reads, Result, SessionId};
+use sheafdb::{Damage, Error, MessageId, Messages, Reads, Result, SessionId, Store};
 
 use super::chat::Chat;
 use super::encoder::{Encoder, Places, refuse_pickle};
@@ -32,6 +32,18 @@ impl Ids {
 
     pub fn thread_of(log: &SessionId) -> Option<&str> {
         log.as_str().strip_suffix(LOG_SUFFIX)
+    }
+}
+
+/// The text would look erased, and stay in the checkpoints.
+pub fn refuse_purge_of_thread(store: &Store, chat: &SessionId) -> Result<()> {
+    // An id that is too long for the suffix is no thread's.
+    match store.sessions().header(format!("{chat}{LOG_SUFFIX}")) {
+        Ok(None) | Err(Error::TooLarge { .. }) => Ok(()),
+        Ok(Some(_)) => Err(invalid(format!(
+            "chat {chat:?} is a LangGraph thread, whose checkpoints hold its text too; use `delete_thread`"
+        ))),
+        Err(error) => Err(error),
     }
 }
 
