@@ -75,13 +75,18 @@ impl Ranking<'_> {
             let weight = self
                 .query()
                 .weight(EnableScoring::enabled_from_statistics_provider(&together, &first.searcher))?;
+            let mean_length_of_all = mean_length(&together)?;
             together.sum(|part| {
-                let mut verdicts = vec![None; part.spans.len()];
-                let mut outcome = Ok(0);
+                let (mut verdicts, mut outcome) = (vec![None; part.spans.len()], Ok(0));
+                let slack = slack(mean_length(&part.searcher)?, mean_length_of_all);
+                let threshold = |best: &_| self.worst_kept(best).map_or(Score::MIN, |worst| worst * slack);
                 weight.for_each_pruning(
-                    self.threshold(&best),
+                    threshold(&best),
                     part.searcher.segment_reader(0),
                     &mut |doc, score| {
+                        if self.worst_kept(&best).is_some_and(|worst| score < worst) {
+                            return threshold(&best);
+                        }
                         let span = part.span_of(doc);
                         let folder = &part.spans[span].folder;
                         match part.columns() {
@@ -91,17 +96,13 @@ impl Ranking<'_> {
                                 if self.microseconds.contains(&at_microseconds)
                                     && *verdicts[span].get_or_insert_with(|| may_hold(folder))
                                 {
-                                    best.push(Reverse(Candidate {
-                                        score,
-                                        at_microseconds,
-                                        folder: folder.clone(),
-                                        seq: columns.seq.get_val(doc),
-                                    }));
+                                    let (folder, seq) = (folder.clone(), columns.seq.get_val(doc));
+                                    best.push(Reverse(Candidate { score, at_microseconds, folder, seq }));
                                     (best.len() > self.limit).then(|| best.pop());
                                 }
                             }
                         }
-                        self.threshold(&best)
+                        threshold(&best)
                     },
                 )?;
                 outcome
@@ -111,9 +112,8 @@ impl Ranking<'_> {
         Ok(best.into_sorted_vec().into_iter().map(|Reverse(candidate)| candidate).collect())
     }
 
-    /// Just below the worst that is kept, since a tie may be newer.
-    fn threshold(&self, best: &BinaryHeap<Reverse<Candidate>>) -> Score {
-        best.peek().filter(|_| best.len() >= self.limit).map_or(Score::MIN, |worst| worst.0.score.next_down())
+    fn worst_kept(&self, best: &BinaryHeap<Reverse<Candidate>>) -> Option<Score> {
+        best.peek().filter(|_| best.len() >= self.limit).map(|worst| worst.0.score)
     }
 
     fn query(&self) -> Box<dyn Query> {
@@ -128,6 +128,16 @@ impl Ranking<'_> {
         let mut all: Vec<_> = self.phrases.all().iter().take(MOST_TERMS).map(one).collect();
         if all.len() == 1 { all.remove(0) } else { Box::new(BooleanQuery::intersection(all)) }
     }
+}
+
+fn mean_length(statistics: &dyn Bm25StatisticsProvider) -> tantivy::Result<Score> {
+    Ok(statistics.total_num_tokens(TEXT)?.max(1) as Score / statistics.total_num_docs()? as Score)
+}
+
+/// What share of a score tantivy's bound for its block is sure to reach. It chose each block's best document by the
+/// part's own mean length, which puts it out by the ratio of the means at most. It also rounds, and a tie may be newer.
+fn slack(own: Score, of_all: Score) -> Score {
+    own.min(of_all) / own.max(of_all) * (1.0 - 1e-4)
 }
 
 /// The statistics of all parts, so that their scores compare.

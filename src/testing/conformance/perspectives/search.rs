@@ -40,6 +40,22 @@ cases! {
         assert!(found(store.namespace("other")?.search("train"))?.is_empty());
     }
 
+    fn a_limit_cuts_the_ranking_and_changes_nothing_else(store) {
+        let (messages, mut number) = (chat(store, "a", 0)?, 1usize);
+        for (count, longest) in [(1500, 6), (150, 300)] {
+            let mut below = |bound| {
+                number = number * 48_271 % 0x7fff_ffff;
+                number % bound
+            };
+            let mut text = || String::from_iter((0..=below(longest)).map(|_| ["p ", "q ", "r ", "s ", "t ", "u "][below(6)]));
+            messages.append_all((0..count).map(|at| NewMessage::user(text()).at(second(at))))?;
+            for query in ["p", "q", "r s", "t u p"] {
+                let all = found(store.search(query).limit(usize::MAX))?;
+                [1, 3, 20].into_iter().try_for_each(|limit| found(store.search(query).limit(limit)).map(|best| assert_eq!(best, all[..limit])))?;
+            }
+        }
+    }
+
     fn the_index_follows_every_kind_of_change(store) {
         let messages = chat(store, "a", 0)?;
         for round in 1..=30 {
