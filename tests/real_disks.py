@@ -120,6 +120,28 @@ def cut_power(sheaf, scratch, cuts):
     )
 
 
+def cut_power_behind_a_link(sheaf, scratch):
+    """A checkpoint of many files must flush the file system that they lie on, and not only the store's."""
+    image, after, data, chats = (
+        scratch / "linked",
+        scratch / "after",
+        scratch / "data",
+        scratch / "chats.jsonl",
+    )
+    chats.write_text('{"messages": [{"role": "user", "content": "Hi"}]}\n' * 200)
+    make_image(image, "64M")
+    with mounted(scratch / "mount", "-o", "loop,commit=300", image) as elsewhere:
+        elsewhere.mkdir()
+        data.mkdir()
+        (data / "default").symlink_to(elsewhere)
+        run(sheaf, "--data", data, "import", chats)
+        run("cp", "--sparse=always", image, after)
+    with mounted(scratch / "mount", "-o", "loop", after):
+        listed = run(sheaf, "--data", data, "--json", "ls", "--all").splitlines()
+        assert [json.loads(line)["message_count"] for line in listed] == [1] * 200, "a lost commit"
+    print("a power cut behind a link: all 200 chats kept")
+
+
 def fill_disk(sheaf, scratch, name, *how):
     with mounted(scratch / "mount", *how) as data:
         ballast, acknowledged = data.with_name("ballast"), {}
@@ -145,6 +167,7 @@ def main(sheaf, cuts="50"):
         fill_disk(sheaf, scratch, "tmpfs", "-t", "tmpfs", "-o", "size=6m", "tmpfs")
         make_image(scratch / "small", "12M")
         fill_disk(sheaf, scratch, "ext4", "-o", "loop", scratch / "small")
+        cut_power_behind_a_link(sheaf, scratch)
         cut_power(sheaf, scratch, int(cuts))
 
 

@@ -3,6 +3,7 @@
 //! Applications need this module only to write a backend of their own. The ports lock first, decide above
 //! this seam, and commit plain bytes.
 
+mod forks;
 #[macro_use]
 mod forward;
 

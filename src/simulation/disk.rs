@@ -142,7 +142,7 @@ impl Disk for Process {
         self.open(path, Mode::Read)
     }
 
-    fn flush_all(&self, why: Flush) -> io::Result<bool> {
+    fn flush_all(&self, _: &mut dyn Iterator<Item = &str>, why: Flush) -> io::Result<bool> {
         self.flush(why, Files::inodes).map(|()| true)
     }
 

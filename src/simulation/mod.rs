@@ -8,6 +8,7 @@ mod erasure;
 mod failures;
 mod files;
 mod fuzz;
+mod leftovers;
 mod machine;
 mod model;
 mod run;

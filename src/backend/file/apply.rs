@@ -25,6 +25,7 @@ const LOST_TO_A_PERSON: &str =
 const FOLDER_REMOVED: &str = "its folder was removed from outside, and what a commit had for it is";
 const PLACE_TAKEN: &str = "something else was put in its place, and what a commit had for it is";
 
+const PUT_THERE_SINCE: &str = "was put there from outside after a commit that had not finished, and is";
 const SAME_MOMENT_NS: i64 = 1_000_000_000;
 
 /// The caller holds the flush lock.
@@ -45,11 +46,22 @@ impl Applier<'_> {
     }
 
     fn folder(&mut self, folder: &Folder, plan: &FolderPlan) -> Result<()> {
-        if plan.remove {
+        let is_left_over = plan.remove && !plan.create && self.prepared.is_none();
+        if plan.remove && !is_left_over {
             self.root.remove_tree(folder.path())?;
         }
         if plan.erase != Erasure::Nothing {
             self.erase_copies(folder, plan)?;
+        }
+        if is_left_over {
+            // A person may have restored the folder since the delete was interrupted.
+            walk(self.root, folder.path(), &mut |path, _, kind| match self.root.stat(path)? {
+                Some(found) if kind == Kind::File && is_later(found.stamp, plan.removed_ns) => {
+                    set_file_aside(self.root, path, path, PUT_THERE_SINCE)
+                }
+                _ => Ok(()),
+            })?;
+            self.root.remove_tree(folder.path())?;
         }
         if (plan.create || plan.remove) && self.install_folder(folder, plan)? {
             return Ok(());
@@ -122,6 +134,12 @@ impl Applier<'_> {
             if found == bytes && !self.is_recovery {
                 return Ok(());
             }
+            // In place, since the disk may have no room for a temp file.
+            if found == bytes
+                && let Ok(file) = self.root.open(path, Mode::Write)
+            {
+                return file.write_at(bytes, 0);
+            }
             if found != bytes && !plan.known_hashes.contains(blake3::hash(found).as_bytes()) {
                 if self.may_be_edited(stat.stamp, plan.time_ns)
                     && text::parse_document::<HashMap<String, IgnoredAny>>(String::new, found).is_ok()
@@ -151,6 +169,10 @@ impl Applier<'_> {
 
     fn attach(&mut self, folder: &Folder, path: &str, staged: &str, plan: &EntryPlan) -> Result<()> {
         let Some(content) = self.root.stat(staged)? else {
+            // `.sheaf/` has been removed, but the owner has another name for the content.
+            if let Some(temp) = self.take_temp(path) {
+                return self.root.rename(&temp, path);
+            }
             self.root.notify(crate::Damage::new(
                 path,
                 None,
@@ -165,8 +187,11 @@ impl Applier<'_> {
             Some(found) if found.kind == Kind::Dir => {
                 self.root.at(path, self.root.disk().remove_empty_dir(path))?
             }
-            Some(found) if is_a_persons(found.stamp, plan) => {
+            Some(found) if self.is_a_persons(found.stamp, plan) => {
                 return set_file_aside(self.root, path, staged, LOST_TO_A_PERSON);
+            }
+            Some(found) if !is_copy(found.stamp, content.stamp) => {
+                self.keep_if_foreign(path, found.stamp, plan)?
             }
             _ => {}
         }
@@ -177,7 +202,21 @@ impl Applier<'_> {
     /// Whether a file that differs from a commit made at `time_ns` may do so because of a person. After a power
     /// cut, one from about that time may as well hold garbage that happens to be JSON, and the commit wins.
     fn may_be_edited(&self, found: Stamp, time_ns: i64) -> bool {
-        !self.is_recovery || found.changed_ns > time_ns.saturating_add(SAME_MOMENT_NS)
+        !self.is_recovery || is_later(found, time_ns)
+    }
+
+    /// After a power cut, a stamp may also be one that Sheaf's own lost writes have left.
+    fn is_a_persons(&self, found: Stamp, plan: &EntryPlan) -> bool {
+        (!self.is_recovery || found.modified_ns > plan.time_ns)
+            && !plan.known_stamps.iter().any(|known| is_same_version(*known, found))
+    }
+
+    /// `mv` and `cp -p` keep a file's old time, so recovery cannot tell that it is a person's. The commit wins.
+    fn keep_if_foreign(&self, path: &str, found: Stamp, plan: &EntryPlan) -> Result<()> {
+        if is_later(found, plan.time_ns) && !plan.known_stamps.iter().any(|known| is_copy(*known, found)) {
+            return set_file_aside(self.root, path, path, PUT_THERE_SINCE);
+        }
+        Ok(())
     }
 
     fn is_linked(&self, a: &str, b: &str) -> Result<bool> {
@@ -186,12 +225,10 @@ impl Applier<'_> {
     }
 
     fn remove(&self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
-        if self
-            .root
-            .stat(path)?
-            .is_some_and(|found| found.kind == Kind::Dir || is_a_persons(found.stamp, plan))
-        {
-            return Ok(());
+        match self.root.stat(path)? {
+            Some(found) if found.kind == Kind::Dir || self.is_a_persons(found.stamp, plan) => return Ok(()),
+            Some(found) => self.keep_if_foreign(path, found.stamp, plan)?,
+            None => {}
         }
         self.root.remove(path)?;
         let mut inside = ancestors(path).take_while(|directory| *directory != folder.path());
@@ -324,6 +361,11 @@ fn is_same_version(a: Stamp, b: Stamp) -> bool {
     (a.inode, a.len, a.modified_ns) == (b.inode, b.len, b.modified_ns)
 }
 
-fn is_a_persons(found: Stamp, plan: &EntryPlan) -> bool {
-    found.modified_ns > plan.time_ns && !plan.known_stamps.iter().any(|known| is_same_version(*known, found))
+/// In a store that has been copied, every file has another inode.
+fn is_copy(a: Stamp, b: Stamp) -> bool {
+    is_same_version(a, Stamp { inode: a.inode, ..b })
+}
+
+fn is_later(found: Stamp, time_ns: i64) -> bool {
+    found.changed_ns > time_ns.saturating_add(SAME_MOMENT_NS)
 }

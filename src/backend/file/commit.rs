@@ -8,7 +8,7 @@ use std::thread::Thread;
 use super::config::Durability;
 use super::control::Control;
 use super::disk::Sharing;
-use super::engine::Engine;
+use super::engine::{Engine, log_failure};
 use super::flusher::{Flusher, Own};
 use super::journal::{Encoded, Place};
 use super::lock::{Lock, Wait};
@@ -227,7 +227,7 @@ fn see_through(engine: &Engine, written: &Written, own: &mut [Own]) -> Result<()
     }
     // The timer could wait long for a lock that busy writers pass between them.
     if super::timer::time_left(engine, &flusher.state).is_some_and(|left| left.is_zero()) {
-        super::timer::log_failure(engine.checkpoint_with(flusher));
+        log_failure(engine.checkpoint_with(flusher));
     }
     Ok(())
 }

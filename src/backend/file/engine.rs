@@ -6,10 +6,12 @@ use super::config::{Access, Config};
 use super::control::{Control, Presence};
 use super::disk::{Flush, Sharing};
 use super::flusher::Flusher;
+use super::journal::Place;
 use super::lock::{Lock, Stripes, lock_stripes, stripes_of};
 use super::log::FactsCache;
 use super::root::Root;
-use super::state::{Phase, State};
+use super::state::{Phase, RingPlace, State};
+use super::touched::Touched;
 use super::{marker, paths, recovery};
 use crate::backend::Folder;
 use crate::error::{Error, Result};
@@ -28,16 +30,25 @@ pub struct Engine {
 struct Attached {
     control: Option<Arc<Control>>,
     _presence: Option<Presence>,
-    /// A read-only handle found the store in need of recovery, in this generation.
-    unrecovered: Option<(Option<u64>, Stripes)>,
+    /// A read-only handle could not trust the state. That holds until a writer moves it on.
+    unrecovered: Option<(Option<Progress>, Stripes)>,
+}
+
+type Progress = (RingPlace, Place, Stripes);
+
+fn progress(state: &State) -> Progress {
+    (state.ring_place(), state.tail.end, state.tail.uncounted)
 }
 
 /// The engine's files and their state at one moment.
+#[derive(Default)]
 pub struct Snapshot {
     /// `None` for a read-only handle on a store that no writer is keeping.
     pub live: Option<(Arc<Control>, State)>,
     /// The folders that may hold half a commit, which a read-only handle cannot finish.
     pub unrecovered: Stripes,
+    /// It moves with every commit, even if the ring cannot be trusted to say what changed.
+    pub place: RingPlace,
 }
 
 /// Directory locks, under which no commit is half applied.
@@ -48,6 +59,18 @@ pub struct Admission {
 }
 
 impl Snapshot {
+    pub fn of(control: Arc<Control>, state: State) -> Self {
+        Self { live: Some((control, state)), unrecovered: 0, place: state.ring_place() }
+    }
+
+    /// The folders that commits have changed since `from`, or `None` if that is not known.
+    pub fn changed_since(&self, from: RingPlace) -> Option<Vec<Folder>> {
+        match &self.live {
+            Some((control, _)) => control.state.changed(from, self.place),
+            None => (from == self.place).then(Vec::new),
+        }
+    }
+
     pub fn facts(&self) -> &FactsCache {
         self.live.as_ref().map_or(FactsCache::NONE, |(control, _)| &control.facts)
     }
@@ -82,17 +105,13 @@ impl Engine {
             };
             let state = control.as_ref().map(|control| control.healthy_state()).transpose()?.flatten();
             match (control.zip(state), unrecovered) {
-                (Some(live), None) => return Ok(Snapshot { live: Some(live), unrecovered: 0 }),
-                (Some((_, state)), Some((generation, unrecovered)))
-                    if generation == Some(state.head.generation) =>
-                {
-                    return Ok(Snapshot { live: None, unrecovered });
+                (Some((control, state)), None) => return Ok(Snapshot::of(control, state)),
+                (Some((_, state)), Some((seen, unrecovered))) if seen == Some(progress(&state)) => {
+                    return Ok(Snapshot { live: None, unrecovered, place: state.ring_place() });
                 }
                 (None, _) if self.is_read_only() && attempt > 0 => {
-                    return Ok(Snapshot {
-                        live: None,
-                        unrecovered: unrecovered.map_or(0, |(_, stripes)| stripes),
-                    });
+                    let unrecovered = unrecovered.map_or(0, |(_, stripes)| stripes);
+                    return Ok(Snapshot { unrecovered, ..Snapshot::default() });
                 }
                 _ => self.attach()?,
             }
@@ -111,12 +130,9 @@ impl Engine {
     fn admit_to(&self, stripes: Stripes, sharing: Sharing) -> Result<Admission> {
         if stripes == 0 && sharing == Sharing::Shared {
             // A listing looks at the state itself.
-            return Ok(Admission {
-                snapshot: Snapshot { live: None, unrecovered: 0 },
-                stripes,
-                _locks: Vec::new(),
-            });
+            return Ok(Admission { snapshot: Snapshot::default(), stripes, _locks: Vec::new() });
         }
+        let mut may_checkpoint = sharing == Sharing::Exclusive;
         for _ in 0..ATTEMPTS {
             let era = self.era();
             let locks = lock_stripes(&self.root, &self.config, stripes, sharing, era)?;
@@ -127,6 +143,11 @@ impl Engine {
                 drop(self.lock_journal()?);
             } else if pending & stripes != 0 {
                 self.flusher()?.catch_up(&mut [])?;
+            } else if std::mem::take(&mut may_checkpoint)
+                && snapshot.live.as_ref().is_some_and(|(_, state)| state.tail.erases)
+            {
+                // A writer that died while erasing has left the text in the journal, and this may be its retry.
+                log_failure(self.checkpoint());
             } else if snapshot.live.as_ref().is_none_or(|(control, _)| Some(control.era) == era) {
                 // Had the files changed, the locks might be on files that are gone.
                 return Ok(Admission { snapshot, stripes, _locks: locks });
@@ -217,9 +238,12 @@ impl Engine {
         let previous = sync::read(&self.attached).control.clone();
         if let Some(previous) = previous.filter(|_| !self.is_read_only())
             && self.root.stat(paths::JOURNAL)?.is_none()
-            && previous.recorded_stripes()? != 0
         {
-            self.root.at("", self.root.disk().flush_all(Flush::Orphans))?;
+            let mut touched = Touched::default();
+            previous.journal.replay(|record| touched.add(&record))?;
+            if !touched.directories.is_empty() {
+                touched.flush_all(&self.root, Flush::Orphans)?;
+            }
         }
         let presence = Presence::join(&self.root, &self.config)?;
         let Some(control) = Control::open(&self.root, &self.config)? else {
@@ -231,8 +255,8 @@ impl Engine {
         let (control, _flush_lock) = match state {
             _ if self.is_read_only() => {
                 if state.is_none() {
-                    let generation = control.state.generation();
-                    unrecovered = Some((generation, control.recorded_stripes()?));
+                    unrecovered =
+                        Some((control.state.read().as_ref().map(progress), control.recorded_stripes()?));
                 }
                 (Arc::new(control), flush_lock)
             }
@@ -266,4 +290,9 @@ impl Engine {
             self.root.path().join(paths::PRIVATE).display()
         ))
     }
+}
+
+/// A checkpoint that nobody asked for loses nothing by failing: the journal still holds its commits.
+pub fn log_failure<T>(outcome: Result<T>) -> Option<T> {
+    outcome.inspect_err(|error| tracing::warn!("a checkpoint failed: {error}")).ok()
 }

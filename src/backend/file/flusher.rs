@@ -121,7 +121,7 @@ impl Flusher<'_> {
     pub fn flush_files(&mut self, touched: &Touched) -> Result<()> {
         let root = self.control.root().clone();
         let is_many = touched.files.len() + touched.directories.len() > self.config.tuning.flush_one_by_one;
-        if is_many && root.at("", root.disk().flush_all(Flush::Many)).map_err(|error| self.suspect(error))? {
+        if is_many && touched.flush_all(&root, Flush::Many).map_err(|error| self.suspect(error))? {
             return Ok(());
         }
         // The disk then works on all of them at once.
@@ -135,9 +135,8 @@ impl Flusher<'_> {
                 Ok(Some(file)) => file.flush(why).map_err(|error| self.suspect(error))?,
                 // One file that a person made unreadable must not stop every checkpoint.
                 Err(error) => {
-                    let flushed = root
-                        .at("", root.disk().flush_all(Flush::Unopenable))
-                        .map_err(|error| self.suspect(error));
+                    let flushed =
+                        touched.flush_all(&root, Flush::Unopenable).map_err(|error| self.suspect(error));
                     return if flushed? { Ok(()) } else { Err(error) };
                 }
             }

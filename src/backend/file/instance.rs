@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::commit::Committer;
 use super::config::Config;
-use super::engine::Engine;
+use super::engine::{Engine, log_failure};
 use super::index::{Index, Sources};
 use super::paths;
 use super::root::Root;
 use super::stage::Stager;
 use super::state::RingPlace;
-use super::timer::{Timer, log_failure};
+use super::timer::Timer;
 use super::watch::{Watched, Watcher};
 use crate::backend::feed::Feed;
 use crate::backend::{Changes, Cursor, Schema};
@@ -42,7 +42,7 @@ impl Instance {
             let poll = Box::new(move || {
                 drop(index.refresh(Sources { engine: &engine, feed: &polled, is_watched: true }));
                 // No event tells followers of commits either.
-                let place = engine.snapshot().ok().and_then(|now| Some(now.live?.1.ring_place()));
+                let place = engine.snapshot().ok().map(|now| now.place);
                 if std::mem::replace(&mut seen, place) != place {
                     polled.wake();
                 }
@@ -62,18 +62,15 @@ impl Instance {
     pub fn changes(&self, after: Option<Cursor>, wait: Duration) -> Result<Changes> {
         let began = Instant::now();
         loop {
-            let live = self.engine.snapshot()?.live;
-            let place = live.as_ref().map(|(_, state)| state.ring_place()).unwrap_or_default();
+            let now = self.engine.snapshot()?;
+            let place = now.place;
             let cursor_at = |position| Cursor([place.generation, place.offset, position]);
             let Some(Cursor([generation, offset, position])) = after else {
                 return Ok(Changes { cursor: cursor_at(self.feed.end()), folders: Some(Vec::new()) });
             };
             let ((end, edited), left) = (self.feed.since(position), wait.saturating_sub(began.elapsed()));
             if Some(cursor_at(end)) != after || left.is_zero() {
-                let committed = match live {
-                    Some((control, _)) => control.state.changed(RingPlace { generation, offset }, place),
-                    None => Some(Vec::new()),
-                };
+                let committed = now.changed_since(RingPlace { generation, offset });
                 let folders = committed.zip(edited).map(|(committed, edited)| [committed, edited].concat());
                 return Ok(Changes { cursor: cursor_at(end), folders });
             }
@@ -91,7 +88,13 @@ impl Drop for Instance {
         if !matches!(self.engine.root.stat(paths::MARKER), Ok(Some(_))) {
             return;
         }
-        if has_committed {
+        // A writer that exits without closing leaves its records, and a recovery would replay them at any later time.
+        let has_records = || {
+            self.engine
+                .snapshot()
+                .is_ok_and(|now| now.live.is_some_and(|(_, state)| !state.tail.end.is_start()))
+        };
+        if has_committed || (!self.engine.is_read_only() && has_records()) {
             log_failure(self.engine.checkpoint_and_shrink());
         }
         // Without a snapshot the next open is slower, nothing else.

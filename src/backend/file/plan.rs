@@ -9,6 +9,8 @@ use crate::backend::{Erasure, Folder, Lines};
 #[derive(Default)]
 pub struct FolderPlan<'a> {
     pub remove: bool,
+    /// When it was last removed.
+    pub removed_ns: i64,
     pub create: bool,
     pub erase: Erasure,
     pub entries: BTreeMap<&'a str, EntryPlan<'a>>,
@@ -44,7 +46,7 @@ pub fn fold(records: &[Record]) -> BTreeMap<&Folder, FolderPlan<'_>> {
         for change in &record.folders {
             let plan = plans.entry(&change.folder).or_default();
             if change.remove {
-                *plan = FolderPlan { remove: true, ..FolderPlan::default() };
+                *plan = FolderPlan { remove: true, removed_ns: record.time_ns, ..FolderPlan::default() };
             }
             plan.create |= change.create;
             plan.erase = plan.erase.max(change.erase);

@@ -10,9 +10,9 @@ use super::paths;
 use super::record::{Edit, FolderRecord, Hash};
 use super::root::{Root, join, parent};
 use super::stage::StagedFile;
-use super::tree::refuse_links;
+use super::tree::{refuse_links, walk};
 use crate::backend::{Change, Erasure, Folder, Lines, Op, Staged, check_entry};
-use crate::error::{Error, Result};
+use crate::error::{Damage, Error, Result};
 
 /// How many logs stay open until they are appended to.
 const OPEN_LOGS: usize = 8;
@@ -55,6 +55,20 @@ impl Preparer<'_> {
         if change.remove && !is_new && !change.ops.is_empty() {
             return Err(change.absent_folder());
         }
+        if is_new
+            && !change.remove
+            && self.root.if_present(path, self.root.disk().is_symlink(path))?.is_some()
+        {
+            return Err(
+                Damage::new(path, None, "a file or a broken link is where this folder belongs").into()
+            );
+        }
+        if change.remove {
+            self.check_removable(path)?;
+        } else if change.erase != Erasure::Nothing {
+            // An erasure looks through all of it for temp files.
+            walk(self.root, path, &mut |_, _, _| Ok(()))?;
+        }
         // A new folder is built whole under another name.
         let built = is_new.then(|| paths::prepared(path));
         if let Some(built) = &built {
@@ -90,6 +104,21 @@ impl Preparer<'_> {
         })
     }
 
+    /// A record that cannot be applied would hold up every later one.
+    fn check_removable(&self, path: &str) -> Result<()> {
+        self.check_writable(parent(path))?;
+        let entries = self.root.list(path)?;
+        if !entries.is_empty() {
+            self.check_writable(path)?;
+        }
+        let mut directories = entries.iter().filter(|(_, kind)| *kind == Kind::Dir);
+        directories.try_for_each(|(name, _)| self.check_removable(&join(path, name)))
+    }
+
+    fn check_writable(&self, directory: &str) -> Result<()> {
+        self.root.if_present(directory, self.root.disk().check_writable(directory)).map(drop)
+    }
+
     fn edit(&self, folder: &Folder, entry: &str, op: Op, prepared: &mut Prepared) -> Result<Edit> {
         let path = folder.join(entry);
         refuse_links(self.root, folder, entry)?;
@@ -115,6 +144,9 @@ impl Preparer<'_> {
                 }
                 stat => stamp = stat.map(|stat| stat.stamp),
             },
+        }
+        if matches!(op, Op::Remove) && stamp.is_some() {
+            self.check_writable(parent(&path))?;
         }
         Ok(match self.write_beside(folder, path, op, prepared)? {
             Edit::Put { bytes, .. } => Edit::Put { before: hash, bytes },

@@ -278,6 +278,10 @@ impl Handle {
         }
     }
 
+    pub fn keep_in_place(&self) {
+        self.file.keep_in_place();
+    }
+
     pub fn begin_writing_out(&self) {
         self.file.begin_writing_out();
     }

@@ -31,8 +31,11 @@ impl Shared {
 
     pub fn open(root: &Root, len: usize, is_writable: bool) -> Result<Self> {
         let file = if is_writable {
-            // With the room taken now, a full disk cannot fail a write to the memory.
+            // With the room taken now and kept, a full disk cannot fail a write to the memory.
             let file = root.ensure(paths::STATE)?;
+            if file.size()? == 0 {
+                file.keep_in_place();
+            }
             file.reserve(0, len as u64)?;
             if file.size()? < len as u64 {
                 file.set_len(len as u64)?;

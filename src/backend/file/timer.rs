@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::engine::Engine;
+use super::engine::{Engine, log_failure};
 use super::state::State;
 use crate::error::Result;
 use crate::sync;
@@ -98,9 +98,4 @@ pub fn time_left(engine: &Engine, state: &State) -> Option<Duration> {
         after
             .saturating_sub(Duration::from_nanos(engine.root.disk().now_ns().abs_diff(state.tail.oldest_ns))),
     )
-}
-
-/// A checkpoint that nobody asked for loses nothing by failing: the journal still holds its commits.
-pub fn log_failure<T>(outcome: Result<T>) -> Option<T> {
-    outcome.inspect_err(|error| tracing::warn!("a checkpoint failed: {error}")).ok()
 }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::disk::Flush;
 use super::journal::Place;
 use super::record::{Edit, Record};
-use super::root::{ancestors, join};
+use super::root::{Root, ancestors, join};
 use super::{paths, snapshot};
 use crate::backend::Erasure;
+use crate::error::Result;
 
 /// What the records up to a place have touched, noted as this handle applied them. A checkpoint reads only the rest.
 #[derive(Default)]
@@ -62,6 +64,12 @@ impl Touched {
                 }
             }
         }
+    }
+
+    /// Flushes the whole of each file system that it lies on, if the system can.
+    pub fn flush_all(&self, root: &Root, why: Flush) -> Result<bool> {
+        let mut paths = self.directories.iter().chain(&self.files).map(String::as_str);
+        root.at("", root.disk().flush_all(&mut paths, why))
     }
 
     fn add_above(&mut self, path: &str) {

@@ -10,6 +10,7 @@ use tokio_postgres::{Client, Row};
 use super::failure::{explain, is_refusal};
 use super::pool::{Pool, Purpose};
 use super::statement::{Statement, sql};
+use crate::backend::forks::Forks;
 use crate::error::{Error, Result};
 
 /// Each statement then sees all that was committed before its locks were granted, whatever the server's default.
@@ -23,6 +24,7 @@ const QUEUED_STATEMENTS: usize = 1024;
 pub struct Connection {
     pool: Arc<Pool>,
     client: Option<Client>,
+    forks: Option<Forks>,
     purpose: Purpose,
     in_transaction: bool,
     queue: Vec<Statement>,
@@ -59,9 +61,19 @@ impl Pool {
 }
 
 impl Connection {
-    pub fn new(pool: Arc<Pool>, client: Client, purpose: Purpose) -> Self {
+    pub fn new(pool: Arc<Pool>, (client, forks): (Client, Option<Forks>), purpose: Purpose) -> Self {
         let (in_transaction, queue, queued_bytes, failure, is_lost) = Default::default();
-        Self { pool, client: Some(client), purpose, in_transaction, queue, queued_bytes, failure, is_lost }
+        Self {
+            pool,
+            client: Some(client),
+            forks,
+            purpose,
+            in_transaction,
+            queue,
+            queued_bytes,
+            failure,
+            is_lost,
+        }
     }
 
     pub fn query(&mut self, query: Statement) -> Result<Vec<Row>> {
@@ -145,6 +157,6 @@ impl Drop for Connection {
         }
         let is_clean = !self.is_lost
             && (!self.in_transaction || pollster::block_on(client.batch_execute("ROLLBACK")).is_ok());
-        self.pool.give_back(is_clean.then_some(client), self.purpose);
+        self.pool.give_back(is_clean.then_some((client, self.forks)), self.purpose);
     }
 }

@@ -12,7 +12,12 @@ pub fn explain(server: &str, error: &tokio_postgres::Error) -> Error {
             problem if problem.contains("does not support TLS") => {
                 "; on a network that you trust, add sslmode=disable"
             }
-            problem if problem.contains("peer certificate") => "; name its issuer with sslrootcert=FILE",
+            problem if problem.contains("UnsupportedCertVersion") => {
+                "; the server's certificate is X.509 version 1, so issue it again with a subjectAltName"
+            }
+            problem if ["UnknownIssuer", "CaUsedAsEndEntity"].iter().any(|why| problem.contains(why)) => {
+                "; name its issuer with sslrootcert=FILE"
+            }
             _ => "",
         };
         return Error::Unavailable(format!("{server}: {problem}{hint}"));

@@ -12,6 +12,7 @@ use tokio_postgres::Client;
 use super::connection::Connection;
 use super::failure::explain;
 use super::url::Settings;
+use crate::backend::forks::Forks;
 use crate::error::{Error, Result};
 use crate::sync;
 
@@ -39,7 +40,8 @@ pub struct Pool {
 
 #[derive(Default)]
 struct State {
-    idle: Vec<Client>,
+    /// Each with the forks before it was made.
+    idle: Vec<(Client, Option<Forks>)>,
     /// How many are out, by purpose.
     taken: [usize; 3],
 }
@@ -78,16 +80,18 @@ impl Pool {
             )));
         }
         state.taken[purpose as usize] += 1;
-        state.idle.retain(|client| !client.is_closed());
+        let forks = Forks::now();
+        state.idle.retain(|(client, before)| !client.is_closed() && *before == forks);
         let idle = state.idle.pop();
         drop(state);
         let was_idle = idle.is_some();
-        let client =
-            idle.map_or_else(|| self.connect(), Ok).inspect_err(|_| self.give_back(None, purpose))?;
-        Ok((Connection::new(self.clone(), client, purpose), was_idle))
+        let client = idle
+            .map_or_else(|| self.connect(), |(client, _)| Ok(client))
+            .inspect_err(|_| self.give_back(None, purpose))?;
+        Ok((Connection::new(self.clone(), (client, forks), purpose), was_idle))
     }
 
-    pub fn give_back(&self, client: Option<Client>, purpose: Purpose) {
+    pub fn give_back(&self, client: Option<(Client, Option<Forks>)>, purpose: Purpose) {
         let mut state = sync::lock(&self.state);
         state.taken[purpose as usize] -= 1;
         if state.idle.len() < self.settings.pool_size {

@@ -38,6 +38,11 @@ pub fn configure(
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let verifier = Verifier {
         roots: checks_issuer.then(|| trusted(roots)).transpose()?,
+        named: roots
+            .filter(|&file| checks_issuer && file != "system")
+            .map(certificates)
+            .transpose()?
+            .unwrap_or_default(),
         checks_name,
         algorithms: provider.signature_verification_algorithms,
     };
@@ -84,6 +89,8 @@ fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>> {
 struct Verifier {
     /// `None` accepts any issuer.
     roots: Option<RootCertStore>,
+    /// The certificates in `sslrootcert`.
+    named: Vec<CertificateDer<'static>>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -98,9 +105,15 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(roots) = &self.roots {
-            let certificate = ParsedCertificate::try_from(certificate)?;
-            verify_server_cert_signed_by_trust_anchor(&certificate, roots, chain, now, self.algorithms.all)?;
-            self.checks_name.then(|| verify_server_name(&certificate, name)).transpose()?;
+            let parsed = ParsedCertificate::try_from(certificate)?;
+            match verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, self.algorithms.all) {
+                // `openssl req -x509` marks its own as an authority's. webpki says so after it has checked the dates.
+                Err(error)
+                    if self.named.contains(certificate)
+                        && error.to_string().contains("CaUsedAsEndEntity") => {}
+                verified => verified?,
+            }
+            self.checks_name.then(|| verify_server_name(&parsed, name)).transpose()?;
         }
         Ok(ServerCertVerified::assertion())
     }

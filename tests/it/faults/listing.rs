@@ -132,3 +132,12 @@ fn a_handle_that_slept_through_many_checkpoints_and_more_changes_than_are_rememb
     assert_eq!(cached.iter().map(|row| (row.id.as_str(), row.message_count)).collect::<Vec<_>>(), [("a", 4)]);
     assert_eq!(std::iter::from_fn(|| changes.recv_timeout(Duration::ZERO).unwrap()).count(), 2);
 }
+
+#[test]
+fn a_chat_cannot_be_created_where_a_file_lies() {
+    let site = Site::with_chats(&["a"]);
+    fs::write(site.chat("b"), "a person's").unwrap();
+    let refused = site.open().sessions().create(NewSession::new().id("b"));
+    assert!(matches!(refused, Err(sheafdb::Error::Damaged(damage)) if damage.path.ends_with("/b")));
+    assert_eq!(fs::read_to_string(site.chat("b")).unwrap(), "a person's");
+}

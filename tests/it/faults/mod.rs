@@ -11,7 +11,7 @@ mod names;
 mod opening;
 mod outside_edits;
 #[cfg(unix)]
-mod processes;
+pub mod processes;
 mod repair;
 mod saved_files;
 pub mod site;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Command;
 
 use rustix::process::{Resource, Rlimit};
@@ -65,10 +66,15 @@ fn eight_processes_append_and_increment_200_times_each_and_lose_nothing() {
 
 #[test]
 fn a_killed_writers_lock_is_free_although_its_children_live_on() {
+    let site = Site::empty();
+    kill_a_writer_that_has_children(&worker().unwrap_or(site.root()));
+}
+
+pub fn kill_a_writer_that_has_children(location: &Path) {
     let until_stdin_closes = || drop(std::io::stdin().read_to_end(&mut Vec::new()));
     if let Some(root) = worker() {
         let store = Store::open(root).unwrap();
-        say(&store, "a", "four");
+        store.sessions().create(NewSession::new().id("a")).unwrap();
         fork(until_stdin_closes);
         let hold = |_: &sheafdb::Transaction| {
             let mut child = Command::new("cat").spawn().unwrap();
@@ -77,12 +83,11 @@ fn a_killed_writers_lock_is_free_although_its_children_live_on() {
         };
         return drop(store.transaction(&[&SessionId::from("a")], hold));
     }
-    let site = Site::with_chats(&["a"]);
-    let mut holder = spawn(site.root());
+    let mut holder = spawn(location);
     let _keeps_the_children_alive = holder.stdin.take();
     assert!(BufReader::new(holder.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "locked"));
     holder.kill().and_then(|()| holder.wait()).unwrap();
-    assert_eq!(say(&site.open(), "a", "five").seq, 5);
+    assert_eq!(say(&Store::open(location).unwrap(), "a", "one").seq, 1);
 }
 
 #[test]
@@ -165,6 +170,24 @@ fn an_unreadable_file_is_neither_absent_nor_damaged_nor_overwritten() {
         );
         fs::set_permissions(&session, fs::Permissions::from_mode(0o600)).unwrap();
         assert_eq!((row(&store, "a").damaged, fs::read(&session).unwrap()), (false, before));
+    });
+}
+
+#[test]
+fn a_delete_that_could_not_be_finished_is_refused_and_holds_up_nothing() {
+    in_a_process_of_its_own(|| {
+        give_up_root();
+        let site = Site::with_chats(&["a", "b"]);
+        let (store, modules) = (site.open(), site.chat("a").join("workspace/modules"));
+        let workspace = store.workspace(&SessionId::from("a"));
+        workspace.write("modules/go.mod", &b"text"[..]).unwrap();
+        fs::set_permissions(&modules, fs::Permissions::from_mode(0o555)).unwrap();
+        for refused in [store.sessions().delete("a").unwrap_err(), workspace.delete("modules").unwrap_err()] {
+            assert!(matches!(refused, Error::Io { path, .. } if path == modules));
+        }
+        assert_eq!((say(&store, "b", "four").seq, texts(&store, "a").len()), (4, 3));
+        fs::set_permissions(&modules, fs::Permissions::from_mode(0o700)).unwrap();
+        assert!(store.sessions().delete("a").unwrap());
     });
 }
 

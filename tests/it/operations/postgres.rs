@@ -235,12 +235,12 @@ fn tls_checks_the_issuer_and_no_error_has_the_password() {
     };
     assert!(refusal(cluster.url() + "?sslmode=require").contains("does not support TLS"));
     assert!(refusal(cluster.url().replace(PASSWORD, "hunter22")).contains("authentication failed"));
-    for name in ["data/server", "stranger"] {
+    for (name, is_authority) in [("data/server", true), ("stranger", true), ("leaf", false)] {
         cluster.run(
             "openssl",
             &format!(
                 "req -x509 -nodes -newkey rsa:2048 -subj /CN=test -keyout {name}.key -out {name}.crt \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:{is_authority}"
             ),
         );
     }
@@ -257,6 +257,20 @@ fn tls_checks_the_issuer_and_no_error_has_the_password() {
     let _store = Store::open(trusting("data/server.crt")).unwrap();
     let encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'sheaf'";
     assert_eq!(cluster.sql(encrypted), "t");
+    cluster.configure("ssl_cert_file = '../leaf.crt'\nssl_key_file = '../leaf.key'");
+    cluster.stop();
+    cluster.resume();
+    assert!(refusal(trusting("stranger.crt")).contains("certificate"));
+    Store::open(trusting("leaf.crt")).unwrap();
+}
+
+#[test]
+fn a_killed_writers_lock_in_postgres_is_free_although_its_children_live_on() {
+    use crate::faults::processes::kill_a_writer_that_has_children as kill;
+    match crate::processes::worker() {
+        Some(url) => kill(&url),
+        None => with_database(|url| kill(fresh(url).as_ref())),
+    }
 }
 
 #[test]

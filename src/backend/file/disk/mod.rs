@@ -26,6 +26,10 @@ pub trait Disk: Send + Sync {
     /// would make the next write update them, and the next flush write the inode.
     fn identity(&self, path: &str) -> io::Result<u64>;
     fn list(&self, path: &str) -> io::Result<Vec<(String, Kind)>>;
+    /// Fails if this process may not remove entries from the directory.
+    fn check_writable(&self, _directory: &str) -> io::Result<()> {
+        Ok(())
+    }
     fn make_dir(&self, path: &str) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Swaps two names. Returns false, with nothing done, where the system cannot.
@@ -36,8 +40,9 @@ pub trait Disk: Send + Sync {
     fn remove_tree(&self, path: &str) -> io::Result<()>;
     /// Opens a file or a directory so that it can be flushed.
     fn open_to_flush(&self, path: &str) -> io::Result<Box<dyn File>>;
-    /// Flushes the whole file system. Returns false, with nothing done, where the system cannot.
-    fn flush_all(&self, why: Flush) -> io::Result<bool>;
+    /// Flushes the whole of the root's file system, and of any other that a link or a mount puts one of `paths`
+    /// on. Returns false, with nothing done, where the system cannot.
+    fn flush_all(&self, paths: &mut dyn Iterator<Item = &str>, why: Flush) -> io::Result<bool>;
     /// Stays the same exactly as long as unflushed writes cannot have been lost; `None` if that is unknown.
     fn cache_token(&self) -> Option<u128>;
     /// The clock that stamps files.
@@ -60,6 +65,8 @@ pub trait File: Send + Sync {
     fn set_modified(&self, time_ns: i64) -> io::Result<()>;
     /// Makes sure, where the system can, that a later write to that range finds room.
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()>;
+    /// Asks a file system that copies on write to overwrite this empty file in place. It promises nothing.
+    fn keep_in_place(&self) {}
     fn stat(&self) -> io::Result<Stat>;
     /// The length alone, without asking for the times.
     fn size(&self) -> io::Result<u64>;

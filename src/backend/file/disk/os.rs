@@ -101,6 +101,12 @@ impl Disk for OsDisk {
         fs::read_dir(self.locate(path))?.map(describe).collect()
     }
 
+    #[cfg(unix)]
+    fn check_writable(&self, directory: &str) -> io::Result<()> {
+        use rustix::fs::Access;
+        Ok(rustix::fs::access(self.locate(directory), Access::WRITE_OK | Access::EXEC_OK)?)
+    }
+
     fn make_dir(&self, path: &str) -> io::Result<()> {
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
@@ -158,15 +164,28 @@ impl Disk for OsDisk {
     }
 
     #[cfg(target_os = "linux")]
-    fn flush_all(&self, _: Flush) -> io::Result<bool> {
-        let root = fs::File::open(&self.root)?;
-        rustix::fs::syncfs(&root)?;
-        // ext4 without a journal writes its last metadata after syncfs has emptied the drive's cache.
-        root.sync_all().map(|()| true)
+    fn flush_all(&self, paths: &mut dyn Iterator<Item = &str>, _: Flush) -> io::Result<bool> {
+        let mut flushed = Vec::new();
+        for path in std::iter::once("").chain(paths) {
+            let found = match fs::metadata(self.locate(path)) {
+                Ok(found) => found.dev(),
+                // What is gone or out of reach lies in a directory that is not.
+                Err(_) if !path.is_empty() => continue,
+                Err(error) => return Err(error),
+            };
+            if !flushed.contains(&found) {
+                let inside = self.open_file(path, Mode::Read)?;
+                rustix::fs::syncfs(&inside)?;
+                // ext4 without a journal writes its last metadata after syncfs has emptied the drive's cache.
+                inside.sync_all()?;
+                flushed.push(found);
+            }
+        }
+        Ok(true)
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn flush_all(&self, _: Flush) -> io::Result<bool> {
+    fn flush_all(&self, _: &mut dyn Iterator<Item = &str>, _: Flush) -> io::Result<bool> {
         Ok(false)
     }
 
@@ -253,8 +272,16 @@ impl File for OsFile {
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()> {
         match rustix::fs::fallocate(&self.0, FallocateFlags::KEEP_SIZE, offset, len) {
             Err(Errno::OPNOTSUPP) => Ok(()),
+            // A full XFS refuses even room that the file has already.
+            Err(Errno::NOSPC) if offset == 0 && self.0.metadata()?.blocks() * 512 >= len => Ok(()),
             outcome => Ok(outcome?),
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn keep_in_place(&self) {
+        use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
+        let _ = ioctl_getflags(&self.0).and_then(|flags| ioctl_setflags(&self.0, flags | IFlags::NOCOW));
     }
 
     #[cfg(not(target_os = "linux"))]

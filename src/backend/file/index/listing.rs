@@ -137,8 +137,7 @@ impl Listing {
             if now.unrecovered != 0 {
                 return Err(Error::NeedsRecovery);
             }
-            let place = now.live.as_ref().map(|(_, state)| state.ring_place()).unwrap_or_default();
-            let position = sources.feed.end();
+            let (place, position) = (now.place, sources.feed.end());
             if self.seen == Some((place, position)) && doubted.is_empty() {
                 break;
             }
@@ -177,11 +176,8 @@ impl Listing {
         now: &Snapshot,
         seen: (RingPlace, u64),
     ) -> Result<Option<Names>> {
-        let committed = match &now.live {
-            Some((control, state)) => control.state.changed(seen.0, state.ring_place()),
-            None => Some(Vec::new()),
-        };
-        let folders = committed
+        let folders = now
+            .changed_since(seen.0)
             .zip(sources.feed.since(seen.1).1)
             .map(|(committed, edited)| committed.into_iter().chain(edited));
         Ok(folders.map(|folders| {
@@ -318,11 +314,12 @@ fn hold_writers(engine: &Engine) -> Result<(Snapshot, crate::backend::file::lock
     if !engine.is_read_only() {
         let mut flusher = engine.flusher()?;
         flusher.catch_up(&mut [])?;
-        return Ok((Snapshot { live: Some((flusher.control, flusher.state)), unrecovered: 0 }, flusher.lock));
+        return Ok((Snapshot::of(flusher.control, flusher.state), flusher.lock));
     }
     let lock = engine.lock(paths::FLUSH_LOCK)?;
-    let now = Snapshot { live: engine.state_under_lock()?, unrecovered: 0 };
-    if is_applying(&now) || now.live.is_none() { Err(Error::NeedsRecovery) } else { Ok((now, lock)) }
+    let (control, state) =
+        engine.state_under_lock()?.filter(|(_, state)| !state.is_applying()).ok_or(Error::NeedsRecovery)?;
+    Ok((Snapshot::of(control, state), lock))
 }
 
 fn in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
