@@ -14,6 +14,7 @@ mod feed;
 pub(crate) mod file;
 mod header;
 mod log;
+pub(crate) mod marker;
 pub(crate) mod memory;
 mod poller;
 #[cfg(feature = "postgres")]

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use super::{ATTRIBUTES, Archived, CHECKSUMS, Hashing, MARKER};
-use crate::backend::{FORMAT, Folder, Schema, check_entry, folder_of};
+use super::{Archived, CHECKSUMS, Hashing};
+use crate::backend::marker::{self, ATTRIBUTES, MARKER};
+use crate::backend::{Folder, Schema, check_entry, folder_of};
 use crate::error::{Damage, Error, Result};
-use crate::text;
 
 const SMALL_BYTES: u64 = 4096;
 
@@ -69,7 +69,7 @@ impl Archive {
                     continue;
                 }
                 MARKER => self.check_format(&mut content)?,
-                ATTRIBUTES => {}
+                path if path == ATTRIBUTES.0 => {}
                 _ => {
                     let folder = check_entry(&path).ok().and_then(|()| folder_of(schema, &path));
                     let place = folder
@@ -91,17 +91,8 @@ impl Archive {
     }
 
     fn check_format(&self, content: impl Read) -> Result<()> {
-        #[derive(serde::Deserialize)]
-        struct Marker {
-            format: u64,
-        }
-        let marker = io::read_to_string(content.take(SMALL_BYTES)).map_err(|cause| self.damage(cause))?;
-        match text::parse_document(|| format!("{}: {MARKER}", self.path.display()), marker.as_bytes())? {
-            Marker { format: found } if found > FORMAT => {
-                Err(Error::NewerFormat { found, supported: FORMAT })
-            }
-            _ => Ok(()),
-        }
+        let content = io::read_to_string(content.take(SMALL_BYTES)).map_err(|cause| self.damage(cause))?;
+        marker::check(|| format!("{}: {MARKER}", self.path.display()), content.as_bytes())
     }
 
     fn compare(&self, mut stated: impl BufRead, computed: impl BufRead) -> Result<()> {

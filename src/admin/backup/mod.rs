@@ -14,11 +14,10 @@ pub use restore::restore;
 use serde::Serialize;
 
 use self::spool::Spool;
-use crate::backend::{Backend, FORMAT};
+use crate::backend::Backend;
+use crate::backend::marker::{self, ATTRIBUTES, MARKER};
 use crate::error::{Damage, Error, Result};
 
-const MARKER: &str = "sheaf.json";
-const ATTRIBUTES: &str = ".gitattributes";
 const CHECKSUMS: &str = "BLAKE3SUMS";
 
 /// What an archive holds.
@@ -62,9 +61,7 @@ fn write(spool: Spool, out: &mut File, scratch: &Path) -> io::Result<Archived> {
         append(&mut tar, path, size, &mut content)?;
         checksums.write_all(content.checksum_line(path).as_bytes())
     };
-    for (path, text) in
-        [(MARKER, format!("{{\n  \"format\": {FORMAT}\n}}\n")), (ATTRIBUTES, "* -text\n".into())]
-    {
+    for (path, text) in [(MARKER, &*marker::content()), ATTRIBUTES] {
         add(path, text.len() as u64, &mut text.as_bytes())?;
     }
     let archived = spool.drain(&mut add)?;

@@ -4,8 +4,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::root::{join, parent};
 use crate::backend::address::TEMP_PREFIX;
+pub use crate::backend::marker::MARKER;
 
-pub const MARKER: &str = "sheaf.json";
 pub const PRIVATE: &str = ".sheaf";
 pub const JOURNAL: &str = ".sheaf/journal";
 pub const STATE: &str = ".sheaf/state";
