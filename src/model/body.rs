@@ -59,7 +59,11 @@ struct Fields<'a> {
     id: Raw<'a>,
     name: Raw<'a>,
     tool_calls: Raw<'a>,
+    invalid_tool_calls: Raw<'a>,
+    function_call: Raw<'a>,
     function: Raw<'a>,
+    custom: Raw<'a>,
+    action: Raw<'a>,
     arguments: Raw<'a>,
     args: Raw<'a>,
     input: Raw<'a>,
@@ -113,25 +117,29 @@ impl Content {
 
     fn add_object(&mut self, fields: &Fields, depth: usize) {
         let kind = text_of(fields.r#type);
-        let answered = fields
-            .tool_call_id
-            .or(fields.tool_use_id)
-            .or(fields.call_id.filter(|_| kind.ends_with("_output")));
+        // OpenAI's oldest form has no ids, so there the function's name stands for one.
+        let answered = (fields.tool_call_id.or(fields.tool_use_id))
+            .or(fields.call_id.filter(|_| kind.ends_with("_output")))
+            .or(fields.id.filter(|_| kind.ends_with("_call_output")))
+            .or(fields.name.filter(|_| text_of(fields.role) == "function"));
         if answered.is_some() {
             let (mut result, output) = (Self::default(), fields.content.or(fields.output));
             output.iter().for_each(|output| result.add(output.get(), depth));
             let text = if result.text.is_empty() { text_of(output) } else { result.text };
             self.tool_results.push(ToolResult { call_id: text_of(answered), text });
-        } else if kind.ends_with("tool_use") || (kind.ends_with("_call") && fields.call_id.is_some()) {
+        } else if kind.ends_with("tool_use")
+            || kind.ends_with("tool_call")
+            || (kind.ends_with("_call") && fields.call_id.is_some())
+        {
             self.add_call(fields);
         } else {
-            fields
-                .content
-                .or(fields.text)
-                .or(fields.refusal)
-                .iter()
-                .for_each(|part| self.add(part.get(), depth));
-            let calls = fields.tool_calls.map(|calls| list(calls.get())).unwrap_or_default();
+            let parts = fields.content.or(fields.text).into_iter().chain(fields.refusal);
+            parts.for_each(|part| self.add(part.get(), depth));
+            if let Some(call) = fields.function_call.and_then(|call| Fields::of(call.get())) {
+                self.add_call(&Fields { id: call.name, ..call });
+            }
+            let lists = fields.tool_calls.into_iter().chain(fields.invalid_tool_calls);
+            let calls: Vec<_> = lists.flat_map(|calls| list(calls.get())).collect();
             // LangChain lists an Anthropic call a second time.
             let is_new = |call: &Fields| self.tool_calls.iter().all(|known| known.id != text_of(call.id));
             let calls: Vec<_> =
@@ -141,12 +149,12 @@ impl Content {
     }
 
     fn add_call(&mut self, call: &Fields) {
-        let function = call.function.and_then(|function| Fields::of(function.get()));
+        let function = call.function.or(call.custom).and_then(|function| Fields::of(function.get()));
         let tool = function.as_ref().unwrap_or(call);
         self.tool_calls.push(ToolCall {
             id: text_of(call.call_id.or(call.id)),
             name: text_of(tool.name.or(call.r#type)),
-            arguments: text_of(tool.arguments.or(tool.args).or(tool.input)),
+            arguments: text_of(tool.arguments.or(tool.args).or(tool.input).or(tool.action)),
         });
     }
 }
@@ -175,6 +183,12 @@ pub fn role_of(body: &Json) -> Role {
         }
         _ => Role::Unknown,
     }
+}
+
+/// Whether a body is a Responses item of reasoning, which the API wants together with the item after it.
+pub(crate) fn is_reasoning(body: &Json) -> bool {
+    body.as_str().contains("\"reasoning\"")
+        && Fields::of(body.as_str()).is_some_and(|fields| text_of(fields.r#type) == "reasoning")
 }
 
 /// The first `most` characters of `text` on one line, with an ellipsis if there were more.
@@ -242,6 +256,14 @@ mod tests {
         let call = r#"{"role":"assistant","content":null,"tool_calls":[{"id":"c","function":{"name":"f","arguments":"{}"}}]}"#;
         assert_eq!(read(call), "assistant||c:f:{}");
         assert_eq!(read(r#"{"role":"tool","tool_call_id":"c","content":"42"}"#), "tool||c=42");
+        let custom = r#"{"role":"assistant","tool_calls":[{"id":"c","type":"custom","custom":{"name":"f","input":"x"}}]}"#;
+        assert_eq!(read(custom), "assistant||c:f:x");
+        assert_eq!(
+            read(r#"{"role":"assistant","function_call":{"name":"f","arguments":"{}"}}"#),
+            "assistant||f:f:{}"
+        );
+        assert_eq!(read(r#"{"role":"function","name":"f","content":"42"}"#), "function||f=42");
+        assert_eq!(read(r#"{"role":"assistant","content":"","refusal":"no"}"#), "assistant|no");
     }
 
     #[test]
@@ -255,6 +277,7 @@ mod tests {
             "assistant||c:f:{}"
         );
         assert_eq!(read(r#"{"type":"function_call_output","call_id":"c","output":"42"}"#), "tool||c=42");
+        assert_eq!(read(r#"{"type":"local_shell_call_output","id":"c","output":"42"}"#), "tool||c=42");
     }
 
     #[test]
@@ -268,6 +291,12 @@ mod tests {
 
     #[test]
     fn langchain_bodies_are_read() {
+        let blocks = r#"[{"type":"server_tool_call","id":"c","name":"f","args":{}},{"type":"server_tool_result","tool_call_id":"c","output":"42"}]"#;
+        assert_eq!(read(&format!(r#"{{"type":"ai","content":{blocks}}}"#)), "assistant||c:f:{}|c=42");
+        assert_eq!(
+            read(r#"{"type":"ai","invalid_tool_calls":[{"id":"c","name":"f","args":"{"}]}"#),
+            "assistant||c:f:{"
+        );
         assert_eq!(read(r#"{"type":"human","data":{"content":"a"}}"#), "user|a");
         assert_eq!(
             read(r#"{"type":"ai","content":"","tool_calls":[{"id":"c","name":"f","args":{}}]}"#),

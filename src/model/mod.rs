@@ -19,7 +19,7 @@ mod workflow;
 
 pub use agent::{Agent, AgentId, AgentStatus};
 pub use body::{Content, ToolCall, ToolResult};
-pub(crate) use body::{excerpt, role_of};
+pub(crate) use body::{excerpt, is_reasoning, role_of};
 pub use context::{
     Budget, Context, PendingCall, SeqRanges, Summary, Todo, TodoList, TodoStatus, WorkingMemory,
 };

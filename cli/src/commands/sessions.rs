@@ -58,7 +58,7 @@ pub fn ls(store: &Store, out: &mut Output, args: &Ls) -> Result {
     if out.is_json {
         return page.iter().try_for_each(|header| out.json(header));
     }
-    if page.is_empty() {
+    if page.is_empty() && limit > 0 {
         return out.remark("No sessions.");
     }
     let mut table = Table::new(&[

@@ -9,7 +9,7 @@ use super::files;
 use crate::backend::{Folder, LogState, MAX_SEQ, Order, Seqs, View};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Amendment, Message, SeqRanges};
-use crate::repo::logs::{is_fatal, objects};
+use crate::repo::logs::{self, ALL, is_fatal, objects};
 use crate::repo::tx::Tx;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub enum Action {
     Retract,
     Restore,
     Purge,
+    /// It changes nothing, but keeps the seqs that a summary covers from being used again.
+    Summarize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,18 +58,8 @@ pub fn last_concerned(view: &dyn View, folder: &Folder) -> Result<u64> {
     Ok(newest.map(|entry| entry.last_message).filter(|&seq| seq < MAX_SEQ).unwrap_or(0))
 }
 
-/// Those of `seqs` that are retracted or purged, in as few ranges as can be.
 pub fn hidden_among(view: &dyn View, folder: &Folder, seqs: Seqs) -> Result<SeqRanges> {
-    let mut hidden = SeqRanges::new();
-    for (from, to) in Amendments::load(view, folder, *seqs.start())?.retracted.0 {
-        let (from, to) = (from.max(*seqs.start()), to.min(*seqs.end()));
-        match hidden.last_mut() {
-            _ if from > to => {}
-            Some((_, end)) if *end + 1 == from => *end = to,
-            _ => hidden.push((from, to)),
-        }
-    }
-    Ok(hidden)
+    Ok(Amendments::load_hidden(view, folder, *seqs.start())?.hidden_among(seqs))
 }
 
 /// The combined effect of the entries.
@@ -82,9 +74,28 @@ pub struct Amendments {
 impl Amendments {
     /// Loads all that concerns the messages from `first_seq` on.
     pub fn load(view: &dyn View, folder: &Folder, first_seq: u64) -> Result<Self> {
+        Self::load_where(view, folder, first_seq, |_| true)
+    }
+
+    /// Only which of them are hidden. A chat may have an amendment for each message, and those are not parsed.
+    pub fn load_hidden(view: &dyn View, folder: &Folder, first_seq: u64) -> Result<Self> {
+        let amend = memchr::memmem::Finder::new(r#""op":"amend""#);
+        Self::load_where(view, folder, first_seq, |line| amend.find(line).is_none())
+    }
+
+    fn load_where(
+        view: &dyn View,
+        folder: &Folder,
+        first_seq: u64,
+        is_wanted: impl Fn(&[u8]) -> bool,
+    ) -> Result<Self> {
         let (mut loaded, mut entries) = (Self::default(), Vec::new());
-        for entry in objects::<Entry>(view, folder, files::AMENDMENTS, 1..=u64::MAX, Order::Descending)? {
-            match entry {
+        let mut lines = view.read_log(folder, files::AMENDMENTS, ALL, Order::Descending)?;
+        while let Some(line) = lines.next_line().transpose() {
+            if line.as_ref().is_ok_and(|line| !is_wanted(line.json)) {
+                continue;
+            }
+            match line.and_then(|line| logs::parse::<Entry>(&line, &folder.join(files::AMENDMENTS))) {
                 Ok(entry) if entry.last_message < first_seq => break,
                 Ok(entry) => entries.push(entry),
                 Err(Error::Damaged(damage)) => loaded.damage.push(damage),
@@ -100,6 +111,7 @@ impl Amendments {
                 Action::Retract => loaded.retracted.insert(from, to),
                 Action::Restore => loaded.retracted.remove(from, to),
                 Action::Purge => loaded.purged.insert(from, to),
+                Action::Summarize => {}
             }
         }
         loaded.purged.0.iter().for_each(|(&from, &to)| loaded.retracted.insert(from, to));
@@ -109,6 +121,20 @@ impl Amendments {
     /// Whether a message is retracted or purged.
     pub fn hides(&self, seq: u64) -> bool {
         self.retracted.0.range(..=seq).next_back().is_some_and(|(_, &to)| to >= seq)
+    }
+
+    /// Those of `seqs` that are retracted or purged, in as few ranges as can be.
+    pub fn hidden_among(&self, seqs: Seqs) -> SeqRanges {
+        let mut hidden = SeqRanges::new();
+        for (&from, &to) in &self.retracted.0 {
+            let (from, to) = (from.max(*seqs.start()), to.min(*seqs.end()));
+            match hidden.last_mut() {
+                _ if from > to => {}
+                Some((_, end)) if *end + 1 == from => *end = to,
+                _ => hidden.push((from, to)),
+            }
+        }
+        hidden
     }
 
     pub fn apply_to(&self, message: &mut Message) {

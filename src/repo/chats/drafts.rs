@@ -125,5 +125,8 @@ fn load(view: &dyn View, folder: &Folder, name: &str) -> Result<Option<Draft>> {
             }
         }
     }
-    Ok(draft)
+    match damage {
+        Some(error) if view.get(folder, &entry(name))?.is_some_and(|log| log.ends_with(b"\n")) => Err(error),
+        _ => Ok(draft),
+    }
 }

@@ -7,7 +7,7 @@ use super::files;
 use super::line::StoredLine;
 use crate::backend::{Folder, Header, Indexer, Order, Row, View, name_for};
 use crate::error::{Damage, Error, Result};
-use crate::model::{Content, Conversation, ConversationKind, Role, Session, SessionHeader, excerpt};
+use crate::model::{Content, Conversation, ConversationKind, Session, SessionHeader, excerpt};
 use crate::repo::documents::{self, listed};
 use crate::repo::slot;
 
@@ -147,7 +147,7 @@ impl Summary {
         if state.count == 0 {
             return Ok(());
         }
-        let mut amendments = Amendments::load(view, folder, 1)?;
+        let mut amendments = Amendments::load_hidden(view, folder, 1)?;
         amendments.damage.drain(..).for_each(|damage| self.note(damage.into()));
         self.header.message_count -= amendments.count_hidden(view, folder, state)?.min(state.count);
         let (mut lines, mut is_last) =
@@ -166,7 +166,12 @@ impl Summary {
             if std::mem::take(&mut is_last) {
                 self.header.updated_at = self.header.created_at.max(line.at);
             }
-            if !amendments.hides(line.seq) && !matches!(line.role, Some(Role::System | Role::Tool)) {
+            if !amendments.hides(line.seq)
+                && !line
+                    .role
+                    .as_ref()
+                    .is_some_and(|role| ["system", "developer", "tool"].contains(&role.as_str()))
+            {
                 self.header.preview =
                     line.excerpt.or_else(|| excerpt(&Content::of(&line.body?).text, PREVIEW_CHARS));
             }

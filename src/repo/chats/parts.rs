@@ -48,7 +48,8 @@ impl Document for WorkingMemory {
     }
 
     fn is_served(&self, view: &dyn View, folder: &Folder) -> Result<bool> {
-        Ok(hidden_among(view, folder, 1..=self.through)? == self.skipped)
+        let is_within = self.through <= view.log_state(folder, files::MESSAGES)?.last_seq;
+        Ok(is_within && hidden_among(view, folder, 1..=self.through)? == self.skipped)
     }
 }
 

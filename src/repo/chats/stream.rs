@@ -58,6 +58,27 @@ impl Source {
         }))
     }
 
+    /// As [`visible`](Self::visible), from the end in ever longer stretches, so that older amendments are read only
+    /// when their messages are reached.
+    pub fn newest_first<'v>(
+        view: &'v dyn View,
+        folder: &'v Folder,
+        last_seq: u64,
+    ) -> impl Iterator<Item = Result<Message>> + 'v {
+        let lengths = std::iter::successors(Some(256u64), |length| Some(length.saturating_mul(8)));
+        let stretches = lengths.scan(u64::MAX, move |last, length| {
+            let first = last_seq.saturating_sub(length) + 1;
+            (*last > 0).then(|| first..=std::mem::replace(last, first - 1))
+        });
+        stretches.flat_map(|seqs| {
+            let (messages, error) = match Self::visible(view, folder, seqs, Order::Descending) {
+                Ok(messages) => (Some(messages), None),
+                Err(error) => (None, Some(Err(error))),
+            };
+            messages.into_iter().flatten().chain(error)
+        })
+    }
+
     pub fn within<S>(self, scope: &S) -> MessageStream<'_, S> {
         MessageStream { scope, source: self, expected: 0 }
     }

@@ -2,7 +2,7 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::amendments::hidden_among;
+use super::amendments::{self, Action, Amendments, hidden_among};
 use super::files::{self, Chat};
 use super::stream::Source;
 use super::window::{calls_before, results_after};
@@ -36,7 +36,7 @@ impl<'a, S: Scope> Summaries<'a, S> {
 impl<'a, S: Reads> Summaries<'a, S> {
     /// The summary with this number.
     pub fn get(&self, number: u64) -> Result<Option<Summary>> {
-        self.0.read(|view, folder| served(view, folder, number))
+        self.0.read(|view, folder| served(view, folder, number, &Amendments::load_hidden(view, folder, 1)?))
     }
 
     /// Lists the summaries by their first message, then by their last, then by number.
@@ -105,6 +105,7 @@ impl<'f, S: Writes<'f>> Summaries<'_, S> {
                 summary.created_at = old.as_ref().map_or_else(|| tx.now(), |old| old.value.created_at);
             }
             summary.skipped = hidden_among(tx, folder, from..=to)?;
+            amendments::record(tx, folder, Action::Summarize, from..=to, None)?;
             slot::store(tx, folder, &entry(summary.number), old.as_ref(), &summary).map(|()| summary)
         })
     }
@@ -142,18 +143,21 @@ pub fn remove_covering(tx: &mut Tx, folder: &Folder, seqs: &crate::backend::Seqs
     Ok(())
 }
 
-fn served(view: &dyn View, folder: &Folder, number: u64) -> Result<Option<Summary>> {
+fn served(view: &dyn View, folder: &Folder, number: u64, amendments: &Amendments) -> Result<Option<Summary>> {
     let Some(stored) = slot::load::<Summary>(view, folder, &entry(number))? else { return Ok(None) };
     let summary = Summary { number, ..stored.value };
     // A log that a person has cut back no longer has what the summary speaks of.
     let is_within = summary.to <= view.log_state(folder, files::MESSAGES)?.last_seq;
-    Ok((is_within && hidden_among(view, folder, summary.from..=summary.to)? == summary.skipped)
+    Ok((is_within && amendments.hidden_among(summary.from..=summary.to) == summary.skipped)
         .then_some(summary))
 }
 
 fn all_served(view: &dyn View, folder: &Folder) -> Result<Page<Summary>> {
+    let numbers = numbers(view, folder)?;
+    let amendments =
+        if numbers.is_empty() { Amendments::default() } else { Amendments::load_hidden(view, folder, 1)? };
     Page::gather(
-        numbers(view, folder)?.into_iter().filter_map(|number| served(view, folder, number).transpose()),
+        numbers.into_iter().filter_map(|number| served(view, folder, number, &amendments).transpose()),
         usize::MAX,
     )
 }

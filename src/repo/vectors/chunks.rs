@@ -106,7 +106,7 @@ impl<S: Reads> Vectors<'_, S> {
     }
 
     /// The `limit` chunks nearest to `query` by cosine, best first and then by id, among those whose metadata has
-    /// every field of `filter` with an equal value. A handle's first search reads the embeddings into memory.
+    /// every field of `filter` with the same JSON, in which `1` is not `1.0`. A handle's first search reads the embeddings into memory.
     pub fn search(&self, query: &[f32], limit: usize, filter: &Object) -> Result<Page<VectorHit>> {
         self.read(|view, folder, opened| {
             opened.check(query, || "the query".into())?;

@@ -36,6 +36,27 @@ cases! {
             NewMessage::new(json!({"type": "function_call_output", "call_id": "x", "output": "found"})),
         ])?;
         assert_eq!(seqs(&messages.window(Budget::Messages(1))?), [2, 3, 4]);
+        store.summaries("a").save(Summary::new(1..=2, "up to the call"))?;
+        messages.append(NewMessage::assistant("Done"))?;
+        assert_eq!(seqs(&store.summaries("a").context()?.messages), [2, 3, 4, 5]);
+        assert_eq!(seqs(&messages.window(Budget::Messages(3))?), [5]);
+    }
+
+    fn a_call_keeps_the_reasoning_before_it(store) {
+        let (messages, reasoning) = (chat(store, "a", 1)?, || NewMessage::new(json!({"type": "reasoning", "summary": []})));
+        messages.append_all([reasoning(), call(&["x"]), reasoning(), call(&["y"]), answer("x"), answer("y")])?;
+        assert_eq!(seqs(&messages.window(Budget::Messages(1))?), [2, 3, 4, 5, 6, 7]);
+        for covered in 1..=6 {
+            store.summaries("a").save(Summary::new(1..=covered, "so far"))?;
+            assert_eq!(seqs(&store.summaries("a").context()?.messages), [2, 3, 4, 5, 6, 7]);
+        }
+    }
+
+    fn a_result_without_a_call_is_left_out_and_the_budget_holds(store) {
+        let messages = chat(store, "a", 1)?;
+        messages.append_all((0..200).flat_map(|_| [call(&["x"]), answer("x")]).chain([answer("none")]))?;
+        assert_eq!(seqs(&messages.window(Budget::Messages(5))?), [398, 399, 400, 401]);
+        assert_eq!(seqs(&messages.window(Budget::Messages(999))?), Vec::from_iter(1..=401));
     }
 
     fn a_window_of_tokens_goes_by_the_stated_counts_or_by_length(store) {

@@ -158,3 +158,25 @@ fn twice_the_turns_take_twice_the_disk() {
     });
     assert!(after_100 <= 2 * after_50, "{after_50} bytes, then {after_100}");
 }
+
+#[test]
+fn what_a_summary_covers_is_not_given_to_a_new_message_after_lines_are_taken_out() {
+    let site = Site::with_chats(&["a"]);
+    let store = site.open();
+    store.summaries("a").save(sheafdb::Summary::new(1..=3, "old")).unwrap();
+    store.working_memory("a").save(Default::default()).unwrap();
+    site.save("a", LOG, String::from_iter(site.read("a", LOG).split_inclusive('\n').take(2)));
+    assert_eq!(store.working_memory("a").get().unwrap(), None);
+    let new = say(&store, "a", "new");
+    assert_eq!(store.summaries("a").context().unwrap().messages, [new]);
+}
+
+#[test]
+fn a_draft_whose_last_chunk_is_damaged_is_not_finished_without_it() {
+    let site = Site::with_chats(&["a"]);
+    let store = site.open();
+    let draft = store.messages("a").draft("reply");
+    ["one ", "two"].into_iter().for_each(|chunk| _ = draft.push(chunk).unwrap());
+    site.replace("a", "drafts/reply.jsonl", r#""two"}"#, r#""two""#);
+    assert!(matches!(draft.finish(), Err(sheafdb::Error::Damaged(_))));
+}

@@ -57,7 +57,7 @@ impl Site {
 
     /// Saves a file as an editor does: under another name first.
     pub fn save(&self, chat: &str, file: &str, content: impl AsRef<[u8]>) {
-        let temp = self.chat(chat).join(format!(".{file}.swp"));
+        let temp = self.chat(chat).join(".edited.swp");
         fs::write(&temp, content).and_then(|()| fs::rename(temp, self.chat(chat).join(file))).unwrap();
     }
 
