@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::admin::ledger::unfinished_restore;
 use crate::admin::sections::Section;
 use crate::backend::file::{Access, Config, Durability, FileBackend};
 use crate::backend::memory::MemoryBackend;
@@ -37,6 +38,7 @@ pub struct Options {
     config: Config,
     settings: Settings,
     starter: Option<Starter>,
+    is_for_restoring: bool,
     routes: Vec<(Section, PathBuf)>,
     #[cfg(feature = "postgres")]
     pgvector: Option<String>,
@@ -107,6 +109,13 @@ impl Options {
         Self { starter: Some(starter), ..self }
     }
 
+    /// Opens a store even if a restore into it has not finished, so that it can be run again. For any other use
+    /// such a store is refused: it is incomplete, and the restore would overwrite what is written to it.
+    #[cfg(feature = "backup")]
+    pub fn for_restoring(self) -> Self {
+        Self { is_for_restoring: true, ..self }
+    }
+
     /// Keeps a section at another location: uploads on a volume while the rest is in Postgres, for one. Every
     /// handle on the store must be given the same routes. A commit that spans two locations is refused.
     pub fn route(mut self, section: Section, location: impl Into<PathBuf>) -> Self {
@@ -140,6 +149,12 @@ impl Options {
     pub fn open_backend(self, backend: Arc<dyn Backend>) -> Result<Store> {
         let (backend, settings) = (self.with_routes(backend)?, self.connected_settings()?);
         let store = Store::new(Repo::new(backend, settings, self.namespace.as_deref().unwrap_or("default"))?);
+        // A read that fails here fails again where it matters.
+        if !self.is_for_restoring
+            && let Ok(Some(note)) = unfinished_restore(store.scope())
+        {
+            return Err(Error::Conflict(note.problem));
+        }
         self.starter.map(|starter| store.seed(&starter)).transpose()?;
         Ok(store)
     }

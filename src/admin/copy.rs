@@ -1,7 +1,7 @@
 //! Copies folders between backends, byte for byte. A folder arrives whole or not at all, so a copy that was
 //! stopped goes on by passing over those that are there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::loader::{self, Loader};
 use super::sections::Section;
+use crate::backend::routed::lies_in;
 use crate::backend::{Backend, EntryKind, Folder, Order, View};
 use crate::error::{Damage, Error, Result};
 use crate::repo::logs::ALL;
@@ -52,7 +53,26 @@ pub fn copy(
     };
     let began = from.changes(None, Duration::ZERO)?.cursor;
     let folders: Vec<_> = loader::folders(from)?.into_iter().filter(is_wanted).collect();
-    let report = Copied { folders: folders.len() as u64, ..Copied::default() };
+    let mut report = Copied { folders: folders.len() as u64, ..Copied::default() };
+    let in_source: HashSet<_> = folders.iter().collect();
+    for extra in
+        loader::folders(to)?.into_iter().filter(|folder| is_wanted(folder) && !in_source.contains(folder))
+    {
+        let migrated = Section::all().find(|section| lies_in(extra.path(), &section.ledger()));
+        if migrated.is_some_and(|section| folders.iter().any(|folder| section.holds(folder.path()))) {
+            return Err(Error::Invalid(format!(
+                "the target has had migration {}, and would never apply it to what is copied; migrate the source first",
+                extra.name()
+            )));
+        }
+        if options.overwrite {
+            report.left_out.push(Damage::new(
+                extra.path(),
+                None,
+                "only the target has it, and it stays there",
+            ));
+        }
+    }
     let mut copier = Copier { from, to, options, loader: Loader::new(to), written: Vec::new(), report };
     for folder in &folders {
         if copier.loader.is_due_before(folder) {
@@ -88,7 +108,13 @@ impl Copier<'_> {
         let only = std::slice::from_ref(folder);
         let present = digests(self.to, &*self.to.view(only)?, folder)?;
         let source = self.from.view(only)?;
-        let wanted = digests(self.from, &*source, folder)?;
+        let wanted = digests(self.from, &*source, folder).map_err(|error| match error {
+            // One file that a person has left there must not cost the copy of all other folders.
+            Error::Io { .. } | Error::Invalid(_) | Error::TooLarge { .. } => {
+                Damage::new(folder.path(), None, error).into()
+            }
+            error => error,
+        })?;
         if wanted == present {
             self.report.unchanged += 1;
             return Ok(());
@@ -108,6 +134,9 @@ impl Copier<'_> {
             .keys()
             .filter(|name| !wanted.contains_key(*name))
             .for_each(|name| self.loader.remove(folder, name));
+        if !present.is_empty() {
+            self.loader.erase_copies(folder);
+        }
         self.written.push((folder.clone(), wanted));
         Ok(())
     }

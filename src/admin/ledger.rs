@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Collection, EntryKind, Folder};
+use crate::error::{Damage, Result};
 use crate::repo::layout::{Kind, is};
+use crate::repo::{Reads, Repo};
 
 pub const COLLECTION: &str = "migrations/";
 pub const MIGRATION: &str = "migration.json";
@@ -52,4 +54,11 @@ pub struct Restoring {
 /// Is there from the first commit of a restore to its last.
 pub fn restore_folder() -> Folder {
     Collection::new("default/restores").folder("unfinished")
+}
+
+pub fn unfinished_restore(repo: &Repo) -> Result<Option<Damage>> {
+    let note = restore_folder();
+    let size = repo.read(std::slice::from_ref(&note), |view| view.size(&note, RESTORE))?;
+    let problem = "a restore has not finished, so the store is incomplete; run it again";
+    Ok(size.map(|_| Damage::new(note.join(RESTORE), None, problem)))
 }

@@ -42,9 +42,12 @@ impl<'a> Loader<'a> {
     }
 
     pub fn remove(&mut self, folder: &Folder, entry: &str) {
-        let change = self.change(folder);
-        change.ops.insert(entry.into(), Op::Remove);
-        change.erase = Erasure::Folder;
+        self.change(folder).ops.insert(entry.into(), Op::Remove);
+    }
+
+    /// What is replaced or removed in `folder` may be text that has been purged.
+    pub fn erase_copies(&mut self, folder: &Folder) {
+        self.change(folder).erase = Erasure::Folder;
     }
 
     pub fn commit(&mut self) -> Result<()> {

@@ -255,3 +255,19 @@ impl LogReader for MemoryReader {
         Ok(Some(Line { seq, json: &self.lent }))
     }
 }
+
+/// As [`parse_lines`], and a line out of order is damage too.
+#[cfg(any(feature = "backup", feature = "postgres"))]
+pub fn parse_ordered_lines(
+    path: &str,
+    source: impl Read,
+    mut visit: impl FnMut(Line) -> Result<()>,
+) -> Result<()> {
+    let mut last_seq = 0;
+    parse_lines(path, source, |line, number| {
+        if std::mem::replace(&mut last_seq, line.seq) >= line.seq {
+            return Err(Damage::new(path, Some(number), "its seq is not above the one before").into());
+        }
+        visit(line)
+    })
+}

@@ -33,6 +33,8 @@ pub use change::{Change, Erasure, Op, Staged, StagedBytes};
 pub use feed::{Changes, Cursor};
 pub use header::{Group, Header, Indexer, Position, Row, Scan};
 use jiff::Timestamp;
+#[cfg(any(feature = "backup", feature = "postgres"))]
+pub(crate) use log::parse_ordered_lines;
 pub use log::{Key, Line, Lines, LogReader, LogState, Order, Seqs};
 pub(crate) use log::{MAX_SEQ, MemoryLog, key_of, seq_of};
 use serde::Serialize;

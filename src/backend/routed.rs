@@ -46,6 +46,22 @@ impl Routed {
         Self { backends, routes, poller: Poller::default() }
     }
 
+    /// The collections that a backend holds folders of, and that the routes lead away from.
+    pub(crate) fn hidden(&self) -> Result<Vec<Damage>> {
+        let mut hidden = Vec::new();
+        for (index, backend) in self.backends.iter().enumerate() {
+            for collection in
+                backend.collections()?.iter().filter(|one| self.routes.index_of(one.path()) != index)
+            {
+                if !backend.view(&[])?.folders(collection)?.is_empty() {
+                    let problem = "the routes hide what another location holds of it; copy that over, and delete it there";
+                    hidden.push(Damage::new(collection.path(), None, problem));
+                }
+            }
+        }
+        Ok(hidden)
+    }
+
     fn ask(&self, cursors: &mut Vec<Option<Cursor>>) -> Result<Option<Vec<Folder>>> {
         cursors.resize(self.backends.len(), None);
         let asked =
@@ -126,7 +142,12 @@ impl Backend for Routed {
     }
 
     fn check(&self, mend: Mend) -> Result<Vec<Finding>> {
-        Ok(self.backends.iter().map(|backend| backend.check(mend)).collect::<Result<Vec<_>>>()?.concat())
+        let found =
+            self.backends.iter().map(|backend| backend.check(mend)).collect::<Result<Vec<_>>>()?.concat();
+        Ok(found
+            .into_iter()
+            .chain(self.hidden()?.into_iter().map(|damage| Finding::new(damage, None)))
+            .collect())
     }
 
     fn take_notices(&self) -> Vec<Damage> {

@@ -54,7 +54,8 @@ impl Store {
         backup::backup(self.backend(), path.as_ref(), &mut progress)
     }
 
-    /// Fills this store, which must be empty, from a backup. A restore that was stopped can be run again.
+    /// Fills this store, which must be empty, from a backup. A restore that was stopped can be run again; see
+    /// [`Options::for_restoring`](crate::Options::for_restoring).
     pub fn restore(&self, archive: &Archive, mut progress: impl FnMut(u64)) -> Result<()> {
         backup::restore(self.scope(), archive, &mut progress)
     }

@@ -110,8 +110,10 @@ fn restore(context: &mut Context, file: &Path) -> Result {
     context.out.start_progress("Verifying", None);
     let archive =
         Archive::open(file).map_err(|error| Failure::Input(format!("{error}; nothing was written")))?;
-    let (store, progress) =
-        (context.writer()?, context.out.start_progress("Restoring", Some(archive.contents().bytes)));
+    let (store, progress) = (
+        context.open(Store::options().for_restoring())?,
+        context.out.start_progress("Restoring", Some(archive.contents().bytes)),
+    );
     store.restore(&archive, |bytes| progress.inc(bytes))?;
     report(context, "Restored", archive.contents())
 }

@@ -71,10 +71,11 @@ impl Archive {
                 MARKER => self.check_format(&mut content)?,
                 path if path == ATTRIBUTES.0 => {}
                 _ => {
-                    let folder = check_entry(&path).ok().and_then(|()| folder_of(schema, &path));
+                    let folder = folder_of(schema, &path).filter(|folder| check_entry(folder.path()).is_ok());
                     let place = folder
                         .as_ref()
                         .and_then(|folder| Some((folder, path.get(folder.path().len() + 1..)?)));
+                    let place = place.filter(|(_, entry)| check_entry(entry).is_ok());
                     let (folder, entry) =
                         place.filter(|(folder, _)| !folder.path().starts_with('.')).ok_or_else(|| {
                             self.damage(format!("holds {path:?}, which is no path inside a store"))

@@ -3,6 +3,7 @@
 use super::Archive;
 use crate::admin::ledger::{RESTORE, Restoring, restore_folder};
 use crate::admin::loader::{self, Loader};
+use crate::backend::{EntryKind, Schema, parse_ordered_lines};
 use crate::error::{Error, Result};
 use crate::repo::{Locks, Repo, Writes, slot};
 
@@ -10,6 +11,10 @@ use crate::repo::{Locks, Repo, Writes, slot};
 pub fn restore(repo: &Repo, archive: &Archive, progress: &mut dyn FnMut(u64)) -> Result<()> {
     let (backend, note, this) =
         (&**repo.backend(), restore_folder(), Restoring { archive: archive.checksum.to_string() });
+    // Only files have a place for damage, and only their backend can be peeked at.
+    if backend.peek()?.is_none() {
+        refuse_damaged_logs(archive, backend.schema())?;
+    }
     let is_empty = loader::folders(backend)?.is_empty();
     repo.write(Ok(Locks::of(note.clone())), |tx| match slot::load::<Restoring>(tx, &note, RESTORE)? {
         Some(begun) if begun.value == this => Ok(()),
@@ -31,4 +36,19 @@ pub fn restore(repo: &Repo, archive: &Archive, progress: &mut dyn FnMut(u64)) ->
     }
     loader.commit()?;
     repo.write(Ok(Locks::of(note.clone())), |tx| tx.remove_folder(&note))
+}
+
+fn refuse_damaged_logs(archive: &Archive, schema: &dyn Schema) -> Result<()> {
+    let read = archive.read(schema, &mut |folder, entry, _, content| match schema
+        .kind(&folder.collection(), entry)
+    {
+        EntryKind::Log => parse_ordered_lines(&folder.join(entry), content, |_| Ok(())),
+        _ => Ok(()),
+    });
+    match read {
+        Err(Error::Damaged(damage)) => Err(Error::Invalid(format!(
+            "{damage}; nothing was written: restore into a directory, run `sheaf check --repair`, and copy that"
+        ))),
+        read => read.map(drop),
+    }
 }

@@ -65,6 +65,7 @@ impl<'a> Spool<'a> {
     /// No commit spans two backends, so each may have a moment of its own.
     pub fn take(&mut self, backend: &dyn Backend) -> Result<()> {
         let Some(routed) = backend.as_routed() else { return self.take_from(backend, &|_| true) };
+        self.left_out.extend(routed.hidden()?.into_iter().map(|damage| (damage.path.clone(), damage)));
         routed.backends.iter().enumerate().try_for_each(|(index, backend)| {
             self.take_from(&**backend, &|folder| routed.routes.index_of(folder.path()) == index)
         })
@@ -117,7 +118,7 @@ impl<'a> Spool<'a> {
                 continue;
             }
             self.left_out.remove(&path);
-            let mut content = match check_entry(&path).and_then(|()| view.open(folder, &entry.name)) {
+            let mut content = match check_entry(folder.path()).and_then(|()| view.open(folder, &entry.name)) {
                 Ok(Some(content)) => content,
                 Ok(None) => continue,
                 // One file that a person has left there must not cost the backup of all others.

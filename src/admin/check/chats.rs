@@ -10,6 +10,8 @@ use crate::repo::chats::line::StoredLine;
 use crate::repo::logs::objects;
 use crate::repo::{Documents, Locks, Reads, Repo, Writes, documents};
 
+pub const NEW_SESSION: &str = "write a new one that is pinned, so that no prune takes the chat";
+
 pub fn check_blobs(repo: &Repo, folder: &Folder, _: Mend, findings: &mut Vec<Finding>) -> Result<()> {
     let damage = repo.read(std::slice::from_ref(folder), |view| damaged_blobs(view, folder))?;
     findings.extend(damage.into_iter().map(|damage| Finding::new(damage, None)));
@@ -19,11 +21,10 @@ pub fn check_blobs(repo: &Repo, folder: &Folder, _: Mend, findings: &mut Vec<Fin
 pub fn check_chat(repo: &Repo, folder: &Folder, mend: Mend, findings: &mut Vec<Finding>) -> Result<()> {
     let only = std::slice::from_ref(folder);
     if repo.read(only, |view| lost_session(view, folder))?.is_some() {
-        let (path, repair) =
-            (folder.join(files::SESSION), "write a new one, so that the chat is listed as healthy");
+        let path = folder.join(files::SESSION);
         // Repair may have just set it aside, and that is reported.
         if findings.iter().all(|finding| finding.damage.path != path) {
-            findings.push(Finding::new(Damage::new(path, None, "the file is missing"), Some(repair)));
+            findings.push(Finding::new(Damage::new(path, None, "the file is missing"), Some(NEW_SESSION)));
         }
         if mend == Mend::Repair {
             repo.write(Ok(Locks::of(folder.clone())), |tx| {
@@ -61,7 +62,12 @@ fn lost_session(view: &dyn View, folder: &Folder) -> Result<Option<Session>> {
     let unknown =
         Conversation { id: folder.name().into(), kind: ConversationKind::Session, ..Conversation::default() };
     let Conversation { id, kind, created_at, .. } = documents::read(view, folder)?.unwrap_or(unknown);
-    Ok((kind == ConversationKind::Session).then(|| Session { id, created_at, ..Session::default() }))
+    Ok((kind == ConversationKind::Session).then(|| Session {
+        id,
+        created_at,
+        pinned: true,
+        ..Session::default()
+    }))
 }
 
 fn damaged_blobs(view: &dyn View, folder: &Folder) -> Result<Vec<Damage>> {

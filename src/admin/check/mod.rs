@@ -6,7 +6,7 @@ mod perspectives;
 
 use super::ledger;
 use crate::backend::{Finding, Folder, Mend, is_folder_name};
-use crate::error::{Damage, Error, Result};
+use crate::error::{Error, Result};
 use crate::graph::{Perspective, memories};
 use crate::model::{Agent, LlmConfig, Upload};
 use crate::repo::chats::files;
@@ -27,6 +27,12 @@ const CHECKS: &[(&str, Check)] = &[
 const PERSPECTIVE_CHECKS: &[(&str, Check)] =
     &[(files::COLLECTION, chats::check_blobs), (files::COLLECTION, perspectives::check_deletions)];
 
+/// What follows from the backend's repair of a file.
+const CONSEQUENCES: &[(&str, &str)] = &[
+    (files::SESSION, chats::NEW_SESSION),
+    (files::AMENDMENTS, "so undo what the line retracted or amended"),
+];
+
 pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (_, repo) in repo.namespaces()? {
@@ -40,11 +46,14 @@ pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
         }
     }
     findings.extend(repo.backend().check(mend)?);
-    let restore = ledger::restore_folder();
-    if repo.read(std::slice::from_ref(&restore), |view| view.size(&restore, ledger::RESTORE))?.is_some() {
-        let problem = "a restore has not finished, so the store is incomplete; run it again";
-        findings.push(Finding::new(Damage::new(restore.join(ledger::RESTORE), None, problem), None));
+    for Finding { damage, repair } in &mut findings {
+        let consequence = CONSEQUENCES.iter().find(|(file, _)| damage.path.rsplit('/').next() == Some(file));
+        repair
+            .iter_mut()
+            .zip(consequence)
+            .for_each(|(repair, (_, more))| *repair += &format!(", and {more}"));
     }
+    findings.extend(ledger::unfinished_restore(repo)?.map(|damage| Finding::new(damage, None)));
     for (_, repo) in repo.namespaces()? {
         run(CHECKS, &repo, mend, &mut findings)?;
         for perspective in Perspective::all(&repo)? {

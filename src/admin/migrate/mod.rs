@@ -116,10 +116,12 @@ fn ledger(repo: &Repo) -> Result<Vec<(Version, Applied)>> {
             let stored = repo.read(std::slice::from_ref(&folder), |view| {
                 slot::load::<Applied>(view, &folder, MIGRATION)
             })?;
-            ledger.extend(stored.map(|stored| {
-                let Applied { version: number, name, checksum, .. } = stored.value.clone();
-                (Version { number, name, checksum }, stored.value)
-            }));
+            // Taken for absent, the migration would run a second time.
+            let problem = "is missing; put it back, or remove its folder to have the migration run again";
+            let record =
+                stored.ok_or_else(|| Error::Invalid(format!("{} {problem}", folder.join(MIGRATION))))?.value;
+            let Applied { version: number, name, checksum, .. } = record.clone();
+            ledger.push((Version { number, name, checksum }, record));
         }
     }
     Ok(ledger)

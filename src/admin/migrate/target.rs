@@ -1,7 +1,5 @@
 //! The documents that a migration transforms.
 
-use serde::Deserialize;
-
 use crate::admin::loader;
 use crate::admin::sections::Section;
 use crate::backend::{Backend, Folder, View, name_for};
@@ -9,7 +7,7 @@ use crate::error::Result;
 use crate::model::*;
 use crate::repo::Document;
 use crate::repo::chats::files;
-use crate::text::Json;
+use crate::text::{Json, Object};
 
 #[derive(PartialEq)]
 pub struct Target {
@@ -84,17 +82,20 @@ impl Target {
 
     /// Refuses a change that no write through a port could make, and that would lose or leak something.
     pub fn check_change(&self, old: &[u8], new: &[u8]) -> Result<(), &'static str> {
-        #[derive(Deserialize)]
-        struct Fixed {
-            id: Option<Json>,
-            api_key: Option<Json>,
-        }
-        let [old, new] = [old, new].map(|json| serde_json::from_slice::<Fixed>(json).ok());
+        let [old, new] = [old, new].map(|json| serde_json::from_slice::<Object>(json).ok());
         let Some((old, new)) = old.zip(new) else { return Ok(()) };
-        let new_key =
-            new.api_key.as_ref().filter(|_| self.entry == LlmConfig::FILE && new.api_key != old.api_key);
+        let differs = |field: &str| old.get(field) != new.get(field);
+        let of_content: &[&str] = match self.entry {
+            Upload::FILE => &["size", "blake3"],
+            VectorStore::FILE => &["dimensions", "backend", "backend_key"],
+            _ => &[],
+        };
+        let new_key = new.get("api_key").filter(|_| self.entry == LlmConfig::FILE && differs("api_key"));
         match new_key.and_then(|key| key.parse::<Secret>().ok()) {
-            _ if old.id != new.id => Err("a migration cannot change an id"),
+            _ if differs("id") => Err("a migration cannot change an id"),
+            _ if of_content.iter().any(|field| differs(field)) => {
+                Err("a migration cannot change what describes stored content")
+            }
             Some(key) if !matches!(key.form(), SecretForm::Variable { .. }) => {
                 Err("a migration can set an API key only to a reference such as ${OPENAI_API_KEY}")
             }

@@ -124,7 +124,7 @@ impl Pruner<'_> {
     }
 }
 
-/// What a header leaves out: a call to a model, or a reply that is still being streamed.
+/// What a header leaves out: a call to a model, an amendment, a summary, or a reply that is still being streamed.
 fn last_activity(view: &dyn View, folder: &Folder) -> Result<Timestamp> {
     #[derive(serde::Deserialize)]
     struct Timed {
@@ -134,15 +134,12 @@ fn last_activity(view: &dyn View, folder: &Folder) -> Result<Timestamp> {
     let traced =
         objects::<TraceHeader>(view, folder, files::TRACES, ALL, Order::Descending)?.next().transpose()?;
     let mut last = traced.map_or(Timestamp::MIN, |header| header.started_at);
-    for name in files::named_in(view, folder, files::DRAFTS, ".jsonl")? {
-        let mut chunks = objects::<Timed>(
-            view,
-            folder,
-            &format!("{}/{name}.jsonl", files::DRAFTS),
-            ALL,
-            Order::Descending,
-        )?;
-        last = chunks.next().transpose()?.map_or(last, |chunk| chunk.at.max(last));
+    let drafts = files::named_in(view, folder, files::DRAFTS, ".jsonl")?;
+    for log in
+        drafts.iter().map(|name| format!("{}/{name}.jsonl", files::DRAFTS)).chain([files::AMENDMENTS.into()])
+    {
+        let newest = objects::<Timed>(view, folder, &log, ALL, Order::Descending)?.next().transpose()?;
+        last = newest.map_or(last, |line| line.at.max(last));
     }
     Ok(last)
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::disk::{Kind, Mode};
 use super::log::{FactsCache, Log};
 use super::paths;
-use super::root::{Root, Stream};
-use super::tree::{refuse_links, walk};
+use super::root::{Root, Stream, join, parent};
+use super::tree::{is_misspelled, refuse_links, walk};
 use crate::backend::{
     Collection, Entry, Folder, Key, LogReader, LogState, MemoryLog, Order, Row, Scan, Seqs, View, check_entry,
 };
@@ -46,7 +46,13 @@ impl View for Reader<'_> {
     }
 
     fn open(&self, folder: &Folder, entry: &str) -> Result<Option<Box<dyn Read + Send>>> {
-        let Some(file) = self.root.open_if_present(&self.locate(folder, entry)?, Mode::Read)? else {
+        let path = self.locate(folder, entry)?;
+        let Some(file) = self.root.open_if_present(&path, Mode::Read)? else {
+            if is_misspelled(entry)
+                && self.root.list(parent(&path))?.iter().any(|(name, _)| join(parent(&path), name) == path)
+            {
+                return Err(Error::Invalid(format!("the name of {path} is not UTF-8; rename it")));
+            }
             return Ok(None);
         };
         let stat = file.stat()?;
@@ -62,11 +68,14 @@ impl View for Reader<'_> {
         }
         let mut entries = Vec::new();
         walk(self.root, &start, &mut |path, name, kind| {
-            if kind == Kind::File
-                && !paths::is_temp(name)
-                && let Some(stat) = self.root.stat(path)?
-            {
-                entries.push(Entry { name: path[folder.path().len() + 1..].into(), size: stat.stamp.len });
+            let entry = &path[folder.path().len() + 1..];
+            // As reading does, it follows a link only at the top of the folder.
+            if (kind == Kind::File || !entry.contains('/') || is_misspelled(name)) && !paths::is_temp(name) {
+                let size = match self.root.stat(path)? {
+                    Some(stat) => (stat.kind == Kind::File).then_some(stat.stamp.len),
+                    None => is_misspelled(name).then_some(0),
+                };
+                entries.extend(size.map(|size| Entry { name: entry.into(), size }));
             }
             Ok(())
         })?;

@@ -17,9 +17,18 @@ pub fn walk(
 ) -> Result<()> {
     for (name, kind) in root.list(directory)? {
         let path = join(directory, &name);
-        if kind == Kind::Dir { walk(root, &path, visit)? } else { visit(&path, &name, kind)? }
+        match kind {
+            Kind::Dir if is_misspelled(&name) && !root.is_dir(&path)? => visit(&path, &name, Kind::Other)?,
+            Kind::Dir => walk(root, &path, visit)?,
+            _ => visit(&path, &name, kind)?,
+        }
     }
     Ok(())
+}
+
+/// A name that is not UTF-8 is listed with replacement characters, and cannot be opened by them.
+pub fn is_misspelled(name: &str) -> bool {
+    name.contains(char::REPLACEMENT_CHARACTER)
 }
 
 /// Refuses a nested entry that a symbolic link would lead out of its folder.

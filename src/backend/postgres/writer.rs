@@ -9,9 +9,9 @@ use super::session::{Facts, Known, Session};
 use super::stage::{PIECE_BYTES, next_piece};
 use super::statement::{Statement, sql};
 use super::streams::about;
-use crate::backend::log::parse_lines;
+use crate::backend::log::parse_ordered_lines;
 use crate::backend::{Folder, Key, Line, Lines, LogState, View, key_of};
-use crate::error::{Damage, Error, Result};
+use crate::error::{Error, Result};
 use crate::sync;
 
 /// What a header is likely to read.
@@ -61,12 +61,7 @@ impl Writer<'_> {
     pub fn replace_log(&self, entry: &str, content: &mut dyn Read) -> Result<()> {
         self.remove(entry)?;
         let (path, mut log) = (self.folder.join(entry), Appender::new(self, entry, 0, LogState::default()));
-        parse_lines(&path, content, |line, number| {
-            if line.seq <= log.state.last_seq {
-                return Err(Damage::new(&path, Some(number), "its seq is not above the one before").into());
-            }
-            log.push(&line)
-        })?;
+        parse_ordered_lines(&path, content, |line| log.push(&line))?;
         log.finish()
     }
 

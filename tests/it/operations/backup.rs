@@ -7,6 +7,7 @@ use sheafdb::testing::{Throwaway, contents};
 use sheafdb::*;
 
 use super::frozen;
+use crate::faults::site::{LOG, Site, texts};
 use crate::processes::{finish, spawn, worker};
 
 const CHATS: usize = 150;
@@ -113,7 +114,8 @@ fn an_archive_that_was_edited_is_refused_and_the_file_is_named() {
 
 #[test]
 fn a_restore_that_was_stopped_is_reported_and_can_be_finished() {
-    let (directory, store) = (tempfile::tempdir().unwrap(), Throwaway::on_disk(Store::options()));
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path().join("data")).unwrap();
     frozen::open().backup(directory.path().join("a"), |_| {}).unwrap();
     let (archive, mut files) = (Archive::open(directory.path().join("a")).unwrap(), 0..20);
     let stopped = || store.restore(&archive, |_| _ = files.next().expect("stopped on purpose"));
@@ -125,8 +127,47 @@ fn a_restore_that_was_stopped_is_reported_and_can_be_finished() {
             .iter()
             .any(|finding| finding.damage.problem.contains("restore has not finished"))
     );
-    store.restore(&archive, |_| {}).unwrap();
+    let reopen = |options: Options| options.open(directory.path().join("data"));
+    assert!(reopen(Store::options()).unwrap_err().to_string().contains("restore has not finished"));
+    reopen(Store::options().for_restoring()).unwrap().restore(&archive, |_| {}).unwrap();
     assert!(contents(&store).unwrap() == contents(&frozen::open()).unwrap());
+}
+
+#[test]
+#[cfg(unix)]
+fn a_linked_file_is_backed_up_and_one_that_cannot_be_is_named() {
+    use std::os::unix::ffi::OsStrExt;
+    let site = Site::with_chats(&["a"]);
+    let (log, far, file) =
+        (site.chat("a").join(LOG), site.outside().join("far"), site.outside().join("backup"));
+    fs::rename(&log, &far).and_then(|()| std::os::unix::fs::symlink(far, log)).unwrap();
+    let (store, long_path) = (site.open(), vec!["x".repeat(249); 4].join("/"));
+    store.workspace(&SessionId::from("a")).write(&long_path, &b"text"[..]).unwrap();
+    let latin = |name: &[u8]| site.chat("a").join("workspace").join(std::ffi::OsStr::from_bytes(name));
+    fs::write(latin(b"caf\xe9.txt"), "text").and_then(|()| fs::create_dir(latin(b"\xe9t\xe9"))).unwrap();
+    assert_eq!(store.backup(&file, |_| {}).unwrap().left_out.len(), 2);
+    let restored = restored(&file);
+    assert_eq!(texts(&restored, "a"), ["one", "two", "three"]);
+    assert_eq!(restored.workspace(&SessionId::from("a")).size(&long_path).unwrap(), Some(4));
+    let copied = store.copy_to(&Store::memory(), &CopyOptions::default(), |_| {}).unwrap();
+    assert!(copied.left_out[0].problem.contains("not UTF-8"));
+}
+
+#[test]
+fn a_damaged_log_is_refused_at_once_by_a_backend_that_cannot_hold_it() {
+    let (site, target) = (Site::with_chats(&["a", "b"]), Store::memory());
+    site.save("b", LOG, site.read("b", LOG) + "oops\n");
+    site.open().backup(site.outside().join("backup"), |_| {}).unwrap();
+    let refusal = target.restore(&Archive::open(site.outside().join("backup")).unwrap(), |_| {}).unwrap_err();
+    assert!(refusal.to_string().contains("b/messages.jsonl:4") && contents(&target).unwrap().is_empty());
+}
+
+#[test]
+fn what_a_route_hides_is_named() {
+    let site = Site::with_chats(&["a"]);
+    let routed = Store::options().route(Section::Chats, "memory:").open(site.root()).unwrap();
+    let left_out = routed.backup(site.outside().join("backup"), |_| {}).unwrap().left_out;
+    assert_eq!([&*left_out[0].path, &routed.check().unwrap()[0].damage.path], ["default/conversations"; 2]);
 }
 
 #[test]

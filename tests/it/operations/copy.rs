@@ -63,3 +63,30 @@ fn a_write_to_the_source_during_the_copy_is_reported() {
     });
     assert!(copied.unwrap().left_out[0].problem.contains("written to meanwhile"));
 }
+
+#[test]
+fn overwriting_erases_what_was_purged_and_names_what_was_deleted() {
+    let (from, site) = (Site::with_chats(&["a", "b"]), Site::empty());
+    let (from, to) = (from.open(), site.open());
+    from.messages("a").append(NewMessage::user("secret")).unwrap();
+    copy(&from, &to, CopyOptions::default());
+    from.messages("a").purge(4..).and_then(|()| from.sessions().delete("b")).unwrap();
+    let copied = copy(&from, &to, CopyOptions { overwrite: true, ..CopyOptions::default() });
+    assert_eq!((&*copied.left_out[0].path, site.holders_of("secret")), ("default/conversations/b", vec![]));
+}
+
+#[test]
+#[cfg(feature = "migrate")]
+fn a_migration_is_neither_skipped_by_a_copy_nor_repeated_after_a_repair() {
+    let migrations = Migrations::from_sources([("5_tag", "# kind: session\n.tags += [\"old\"]")]).unwrap();
+    let (site, to) = (Site::with_chats(&["a"]), Store::memory());
+    let from = site.open();
+    to.migrate(&migrations).unwrap();
+    assert!(
+        from.copy_to(&to, &CopyOptions::default(), |_| {}).unwrap_err().to_string().contains("migration 5")
+    );
+    from.migrate(&migrations).unwrap();
+    std::fs::write(site.root().join("default/migrations/chats/5/migration.json"), "<<<<").unwrap();
+    from.repair().unwrap();
+    assert!(from.migrate(&migrations).unwrap_err().to_string().contains("is missing"));
+}

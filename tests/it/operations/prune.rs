@@ -37,11 +37,14 @@ fn the_oldest_go_by_age_count_or_size_and_only_when_confirmed() -> Result<()> {
 
 #[test]
 fn any_activity_in_a_tree_counts_and_a_pin_anywhere_spares_it() -> Result<()> {
-    let store = with_chats(&["pinned", "child-pinned", "idle", "child-spoke", "traced", "streaming"]);
+    let store =
+        with_chats(&["pinned", "child-pinned", "idle", "child-spoke", "traced", "streaming", "compacted"]);
+    store.messages("compacted").append(NewMessage::user("Hi"))?;
     for parent in ["child-pinned", "idle", "child-spoke"] {
         store.sessions().create(NewSession::new().id(format!("{parent}/sub")).parent(parent))?;
     }
     let since = Some(store.messages("child-spoke/sub").append(NewMessage::user("Hi"))?.message.at);
+    store.summaries("compacted").save(Summary::new(1..=1, "A greeting"))?;
     store.traces("traced").record(Trace::new("", ""))?;
     store.messages("streaming").draft("reply").push("The")?;
     ["pinned", "child-pinned/sub"]
@@ -104,4 +107,13 @@ fn finished_intake_goes_and_what_waits_stays() -> Result<()> {
         .map(|item| item.event.to_string());
     assert_eq!(Vec::from_iter(left), ["null", "\"2\"", "\"3\""]);
     Ok(())
+}
+
+#[test]
+fn a_chat_whose_pin_may_have_been_lost_to_a_repair_is_spared() {
+    let site = Site::with_chats(&["a", "b"]);
+    site.save("a", "session.json", r#"{"pinned": true,}"#);
+    let store = site.open();
+    store.repair().unwrap();
+    assert_eq!(ids(store.prune(Prunable::Chats, &newest(0))), ["b"]);
 }
