@@ -104,17 +104,18 @@ class Port(Generic[When]):
         return Page(self._call(method, {"limit": limit, "after": after}, *arguments))
 
 
-async def call_async(store: _native.Store, port: str, method: str, *arguments: object) -> Any:
-    """Holds the event loop up for half a millisecond at most. A cancellation waits for the call to end."""
+async def call_async(
+    store: _native.Store, port: str, method: str, *arguments: object, only_reads: bool = False
+) -> Any:
+    """Holds the event loop up for half a millisecond at most."""
     text = to_json(arguments)
     errand = store.begin(port, method, text)
-    if errand is None:
-        return await _to_its_end(lambda: store.call(port, method, text, []))
-    for answer in errand.answer_soon():
+    for answer in errand.answer_soon() if errand else ():
         # Or a loop of quick calls would never let another task run.
         await asyncio.sleep(0)
         return answer
-    return await _to_its_end(errand.answer)
+    call = errand.answer if errand else lambda: store.call(port, method, text, [])
+    return await (asyncio.to_thread(call) if only_reads else _to_its_end(call))
 
 
 async def _to_its_end(call: Callable[[], T]) -> T:

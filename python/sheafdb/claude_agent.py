@@ -25,7 +25,9 @@ class SheafSessionStore(SessionStore):
         self.store = store_at(location)
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        return await call_async(self.store._native, "claude", method, *arguments)
+        return await call_async(
+            self.store._native, "claude", method, *arguments, only_reads=method != "delete"
+        )
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         def fold(data: dict[str, Any] | None, added: list[SessionStoreEntry]) -> str:

@@ -28,7 +28,8 @@ class SheafSession(SessionABC):
         self._fields = {"user": user, "title": title}
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        return await call_async(self.store._native, "openai", method, self.session_id, *arguments)
+        native, only_reads = self.store._native, method in ("items", "last")
+        return await call_async(native, "openai", method, self.session_id, *arguments, only_reads=only_reads)
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         limit = resolve_session_limit(limit, self.session_settings)

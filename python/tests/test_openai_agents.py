@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import fcntl
 import random
 from types import SimpleNamespace
@@ -115,3 +116,14 @@ async def test_a_pop_with_the_wrong_encryption_key_removes_nothing(tmp_path):
     with pytest.raises(InvalidToken):
         await wrong.pop_item()
     assert [await right.pop_item() for _ in range(4)] == [*reversed(items), None]
+
+
+async def test_a_read_that_waits_for_a_lock_can_time_out(tmp_path):
+    session = SheafSession("chat", tmp_path)
+    with contextlib.ExitStack() as files:
+        for stripe in range(128):
+            fcntl.flock(files.enter_context(open(tmp_path / f".sheaf/locks/{stripe}")), fcntl.LOCK_EX)
+        read = asyncio.create_task(session.get_items())
+        await asyncio.sleep(0.05)
+        read.cancel()
+        assert (await asyncio.wait([read], timeout=10))[0] == {read}

@@ -88,7 +88,10 @@ impl Capture {
         let (conversation, folder, identity) = (visit.id.clone(), visit.folder.clone(), sighting.id.clone());
         let (at, tip) = (message.at, Tip::of_any(tx, folder, conversation.as_str().into())?);
         let (external_id, folder) = (message.external_id.clone().unwrap_or_default(), &tip.folder);
-        let Appended { message, duplicate } = if deletions::is_listed(tx, &erased, &external_id)? {
+        let is_erased = deletions::is_listed(tx, &erased, &external_id)?
+            || edit_of.as_ref().map_or(Ok(false), |original| deletions::is_listed(tx, &erased, original))?;
+        let Appended { message, duplicate } = if is_erased {
+            deletions::list(tx, &erased, external_id.clone())?;
             let blank = Message::bare(0, Default::default(), tx.now(), Role::Unknown, Default::default());
             Appended { message: Message { external_id: message.external_id, ..blank }, duplicate: true }
         } else {

@@ -92,7 +92,7 @@ pub fn list_as_erased(tx: &mut Tx, conversation: &Folder, erased: &Folder) -> Re
         .try_for_each(|external_id| tx.append_object(erased, DELETIONS, &Deletion { external_id }).map(drop))
 }
 
-fn list(tx: &mut Tx, folder: &Folder, external_id: String) -> Result<()> {
+pub fn list(tx: &mut Tx, folder: &Folder, external_id: String) -> Result<()> {
     if is_listed(tx, folder, &external_id)? {
         return Ok(());
     }

@@ -14,7 +14,7 @@ use crate::repo::slot;
 use crate::repo::tx::Tx;
 
 pub const MEMBERS: &str = "members.json";
-/// A time further ahead than this is wrong, and must not hold off every later statement.
+/// How far a source's clock may be off. A time further ahead is wrong, and must not hold off every later statement.
 const MOST_SKEW: SignedDuration = SignedDuration::from_mins(5);
 
 /// What is known of when a statement was made.
@@ -38,7 +38,9 @@ pub fn state(tx: &mut Tx, folder: &Folder, external_ids: BTreeSet<String>, made:
     };
     let members = match stored {
         Some(stored) if as_of < stored.as_of || (as_of == stored.as_of && !is_undated) => {
-            let is_surely_older = as_of < stored.as_of && !stored.is_undated;
+            // A time of queuing is by another clock than the source's.
+            let margin = if is_undated { MOST_SKEW } else { SignedDuration::ZERO };
+            let is_surely_older = stored.as_of.duration_since(as_of) > margin && !stored.is_undated;
             if is_surely_older || external_ids == stored.external_ids {
                 return Ok(());
             }

@@ -59,7 +59,7 @@ fn an_old_file_that_is_moved_in_before_a_recovery_is_set_aside() {
 }
 
 #[test]
-fn what_is_restored_after_an_interrupted_delete_is_kept() {
+fn what_is_written_after_an_interrupted_delete_is_kept() {
     let mut restored = 0;
     Scene::at_every_call(
         Fault::Kill,
@@ -70,7 +70,8 @@ fn what_is_restored_after_an_interrupted_delete_is_kept() {
                 let files = &mut scene.machine.state().files;
                 files.now_ns += A_MINUTE_NS;
                 drop(files.create("default/conversations/a", Kind::Dir));
-                move_in(files, "default/conversations/a/notes");
+                let notes = files.create("default/conversations/a/notes", Kind::File).unwrap();
+                files.write(notes, 0, b"a person's");
             }
             let store = scene.other_process();
             drop(texts(&store, "a"));

@@ -54,9 +54,10 @@ impl Applier<'_> {
             self.erase_copies(folder, plan)?;
         }
         if is_left_over {
-            // A person may have restored the folder since the delete was interrupted.
+            // A person may have written to the folder since. A file with its old time is what was to be erased.
+            let later = plan.removed_ns.saturating_add(SAME_MOMENT_NS);
             walk(self.root, folder.path(), &mut |path, _, kind| match self.root.stat(path)? {
-                Some(found) if kind == Kind::File && is_later(found.stamp, plan.removed_ns) => {
+                Some(found) if kind == Kind::File && found.stamp.modified_ns > later => {
                     set_file_aside(self.root, path, path, PUT_THERE_SINCE)
                 }
                 _ => Ok(()),

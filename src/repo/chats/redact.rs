@@ -10,8 +10,8 @@ use crate::text::Json;
 
 /// The name of a header or field that holds a credential ends in one of these, whatever its case, `-` and `_`.
 const ANYWHERE: [&str; 11] = [
-    "authorization",
     "apikey",
+    "subscriptionkey",
     "authorizationtoken",
     "authtoken",
     "accesstoken",
@@ -22,11 +22,24 @@ const ANYWHERE: [&str; 11] = [
     "secretkey",
     "secretaccesskey",
 ];
-/// These are common words, so they count only at the end of a header's name, or of a name in a URL's query.
-const IN_HEADERS: [&str; 4] = ["cookie", "-token", "-key", "-secret"];
+/// These are common words, so they count only at the end of a header's name,
+const IN_HEADERS: [&str; 5] = ["authorization", "cookie", "-token", "-key", "-secret"];
+/// and these only as a whole name in a URL's query.
+const IN_QUERIES: [&str; 3] = ["key", "token", "secret"];
 /// Text without any of these has nothing to drop, and is not parsed.
-const SIGNS: [&str; 10] =
-    ["authorization", "key\"", "key\\", "token\"", "token\\", "secret", "headers", "url\"", "uri\"", "http/"];
+const SIGNS: [&str; 11] = [
+    "authorization",
+    "key\"",
+    "key\\",
+    "key=",
+    "token\"",
+    "token\\",
+    "token=",
+    "secret",
+    "headers",
+    "://",
+    "http/",
+];
 
 /// What the name of a field says of the text in it.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,8 +47,25 @@ enum Place {
     /// The value itself, which may be a whole request as it is sent.
     Top,
     Headers,
+    /// Names and values in turn, as in Node's `rawHeaders`.
+    FlatHeaders,
+    /// A URL, or the parameters of its query.
     Url,
     Elsewhere,
+}
+
+impl Place {
+    fn inside(self, name: &str) -> Self {
+        match name {
+            "rawheaders" | "raw_headers" => Self::FlatHeaders,
+            _ if matches!(self, Self::Headers | Self::FlatHeaders) || name.ends_with("headers") => {
+                Self::Headers
+            }
+            "params" | "query" | "default_query" | "extra_query" => Self::Url,
+            _ if ["url", "uri", "path", "endpoint"].iter().any(|ending| name.ends_with(ending)) => Self::Url,
+            _ => Self::Elsewhere,
+        }
+    }
 }
 
 pub fn redact(json: &mut Json) {
@@ -54,12 +84,19 @@ pub fn has_literal_credential(json: &Json) -> bool {
         .is_some()
 }
 
+pub fn names_credential(name: &str) -> bool {
+    is_credential(name, Place::Elsewhere)
+}
+
 fn is_credential(name: &str, place: Place) -> bool {
     let name = name.trim().to_ascii_lowercase().replace('_', "-");
     let ends_in = |name: &str, endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     ends_in(&name.replace('-', ""), &ANYWHERE)
-        || (place == Place::Headers && ends_in(&name, &IN_HEADERS))
-        || (place == Place::Url && ends_in(&format!("-{name}"), &IN_HEADERS))
+        || match place {
+            Place::Headers | Place::FlatHeaders => ends_in(&name, &IN_HEADERS),
+            Place::Url if IN_QUERIES.contains(&&*name) => true,
+            _ => ["authorization", "proxy-authorization", "http-authorization"].contains(&&*name),
+        }
 }
 
 /// `None` if there is nothing to drop, so that the text stays as it is.
@@ -70,7 +107,11 @@ fn cleaned(json: &str, place: Place, is_secret: fn(&str) -> bool) -> Option<Stri
             let items: Vec<_> = serde_json::from_str(json).ok()?;
             (items.into_iter().map(|item| (None, item)).collect(), ['[', ']'])
         }
-        b'"' if place != Place::Elsewhere => {
+        b'"' => {
+            let is_url = ["\"http://", "\"https://"].iter().any(|scheme| json.starts_with(scheme))
+                && !json.contains(' ');
+            let place =
+                Some(if is_url { Place::Url } else { place }).filter(|&place| place != Place::Elsewhere)?;
             let text: String = serde_json::from_str(json).ok()?;
             return cleaned_text(&text, place, is_secret).map(|kept| Json::from(kept.as_str()).to_string());
         }
@@ -83,11 +124,10 @@ fn cleaned(json: &str, place: Place, is_secret: fn(&str) -> bool) -> Option<Stri
         let is_named = match &bare_name {
             // An object under such a name describes a credential, as in a tool's schema, and is not one.
             Some(name) => is_credential(name, place) && value.starts_with(['"', '[']),
-            None if place != Place::Headers => false,
+            None if !matches!(place, Place::Headers | Place::FlatHeaders) => false,
             None if std::mem::take(&mut follows_its_name) => true,
-            // Names and values in turn, as in Node's `rawHeaders`.
-            None if index % 2 == 0
-                && value.starts_with('"')
+            None if place == Place::FlatHeaders
+                && index % 2 == 0
                 && is_credential(value.trim_matches('"'), place) =>
             {
                 follows_its_name = true;
@@ -95,11 +135,7 @@ fn cleaned(json: &str, place: Place, is_secret: fn(&str) -> bool) -> Option<Stri
             }
             None => header_name(value).is_some_and(|name| is_credential(&name, place)),
         };
-        let inner_place = match bare_name.unwrap_or_default() {
-            name if place == Place::Headers || name.ends_with("headers") => Place::Headers,
-            name if name.ends_with("url") || name.ends_with("uri") => Place::Url,
-            _ => Place::Elsewhere,
-        };
+        let inner_place = place.inside(&bare_name.unwrap_or_default());
         let is_dropped = is_named && is_secret(value);
         let inner = (!is_dropped).then(|| cleaned(value, inner_place, is_secret)).flatten();
         is_changed |= is_dropped || inner.is_some();
@@ -127,10 +163,14 @@ fn cleaned_text(text: &str, place: Place, is_secret: fn(&str) -> bool) -> Option
         text.split_inclusive('\n').filter(|line| is_kept(line, ':', Place::Headers)).collect::<String>()
     };
     let kept = match place {
-        Place::Headers => lines(text),
+        Place::Headers | Place::FlatHeaders => lines(text),
         Place::Url => without_query_keys(&without_password(text, is_secret)),
         _ => {
-            let (first, rest) = text.split_once('\n').filter(|(first, _)| first.contains("HTTP/"))?;
+            let is_http = |line: &str| {
+                let words: Vec<_> = line.split(' ').collect();
+                matches!(words[..], [version, ..] | [_, _, version] if version.starts_with("HTTP/"))
+            };
+            let (first, rest) = text.split_once('\n').filter(|(first, _)| is_http(first))?;
             let (head, body) =
                 rest.split_at(rest.find("\r\n\r\n").or(rest.find("\n\n")).unwrap_or(rest.len()));
             let first: Vec<_> = first.split(' ').map(without_query_keys).collect();
@@ -207,6 +247,11 @@ mod tests {
             (r#"{"headers":"{\"Cookie\":\"s\",\"a\":1}"}"#, r#"{"headers":"{\"a\":1}"}"#),
             (r#"{"mcp_servers":[{"authorization_token":"s"}]}"#, r#"{"mcp_servers":[{}]}"#),
             (r#"{"\ud800":1,"apiKey":"s"}"#, r#"{"\ud800":1}"#),
+            (
+                r#"{"api_base":"https://u:s@h","path":"/v1?key=s"}"#,
+                r#"{"api_base":"https://u@h","path":"/v1"}"#,
+            ),
+            (r#"{"params":{"key":"s","alt":"sse"}}"#, r#"{"params":{"alt":"sse"}}"#),
             (r#"{"url":"https://u:s@h/v1?alt=sse&key=s"}"#, r#"{"url":"https://u@h/v1?alt=sse"}"#),
             (
                 r#""POST /v1?key=s HTTP/1.1\r\nAuthorization: s\r\nHost: a\r\n\r\nkey: kept""#,
@@ -219,7 +264,13 @@ mod tests {
 
     #[test]
     fn what_only_mentions_a_credential_stays_byte_for_byte() {
-        let text = r#"{ "content": "Authorization: needed", "cookie": "oat", "url": "https://h/a@b?q=key", "headers": ["Key", {"key": "a"}], "properties": {"api_key": {"type": "string"}} }"#;
-        assert_eq!(redacted(text), text);
+        for text in [
+            r#"{ "content": "Authorization: needed", "cookie": "oat", "properties": {"api_key": {"type": "string"}} }"#,
+            r#"{"headers": ["order_key", "Cookie", {"key": "a"}], "prior_authorization": "PA-1"}"#,
+            r#"{"url": "https://h/a@b?project_key=A&page_token=2"}"#,
+            r#""Why does HTTP/2 drop this header?\nAuthorization: needed""#,
+        ] {
+            assert_eq!(redacted(text), text);
+        }
     }
 }

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use super::files::{self, Chat};
-use super::redact::redact;
+use super::redact::{names_credential, redact};
 use super::sessions::Sessions;
 use crate::backend::{Erasure, Folder, Key, Order, View, name_for};
 use crate::error::{Error, Result};
@@ -137,6 +137,7 @@ fn record(tx: &mut Tx, folder: &Folder, Trace { mut header, mut body }: Trace) -
     if header.started_at == Timestamp::UNIX_EPOCH {
         header.started_at = tx.now();
     }
+    header.metadata.retain(|name, _| !names_credential(name));
     let mut metadata = Json::new(&header.metadata)?;
     let in_body = body
         .iter_mut()

@@ -88,6 +88,7 @@ cases! {
         let mut trace = Trace::new(json!({"headers": {"Authorization": "Bearer sk-1", "Accept": "kept"}}), "");
         trace.body.as_mut().unwrap().events.push(json!({"x-api-key": "sk-1"}).into());
         trace.header.metadata = object("api_key", "sk-1");
+        trace.header.metadata.insert("authorization".into(), json!({"bearer": "sk-1"}).into());
         trace.header.metadata.insert("request_headers".into(), json!({"Cookie": "sk-1"}).into());
         store.traces("c").record(trace)?;
         assert!(!holds(store, "sk-1")? && holds(store, "kept")?);

@@ -82,6 +82,12 @@ cases! {
             assert_eq!(members(room)?, expected, "{room}");
         }
 
+        scout.capture(said(alone("mixed"), "ada", "1", "").at(second(102)))?;
+        let join = said(joined("mixed"), "eve", "2", "");
+        scout.intake().enqueue(NewEvent::of(&join)?)?;
+        scout.capture(join)?;
+        assert_eq!(members("mixed")?, 0);
+
         let waiting = said(alone("queued"), "ada", "1", "");
         scout.intake().enqueue(NewEvent::of(&waiting)?)?;
         pass(1);
@@ -134,7 +140,10 @@ cases! {
         for id in ["4", "5"] {
             assert!(scout.conversations().delete(&captured.conversation)?);
             assert!(scout.capture(secret.clone())?.duplicate && scout.capture(late.clone())?.duplicate);
-            assert_eq!(scout.runs().start(captured.reference(), &Worker::default())?, None);
+            let edit = scout.capture(said("C1", "U7", &format!("edit {id}"), "the secret, edited").edit_of("1"))?;
+            for message in [captured.reference(), edit.reference()] {
+                assert_eq!(scout.runs().start(message, &Worker::default())?, None);
+            }
             assert!(scout.conversations().list().fetch()?.is_empty() && !holds(store, "the secret")?);
             assert!(!scout.capture(said(place.clone(), "U7", id, "new"))?.duplicate);
             assert!(scout.context(&captured.conversation).memories().fetch()?.is_empty());
