@@ -95,6 +95,8 @@ fn format_1_opens_whole_and_takes_writes() -> Result<()> {
     let copy = Throwaway::on_disk(Store::options()).with_fixture(PATH);
     assert!(copy.seed(&Starter::bundled())?.iter().all(|seeded| !seeded.added));
     assert_eq!(copy.messages("trip").append(NewMessage::user("Thanks"))?.message.seq, 8);
+    let erased = graph::Observation::new("slack", "D7", "U7", "1", serde_json::json!({}));
+    assert!(copy.perspective("scout")?.capture(erased)?.duplicate);
     Ok(())
 }
 
