@@ -58,6 +58,7 @@ impl<'a> Gate<'a> {
         Ok((self.all_are_in(&memory.audience)? && self.admits_lineage(&memory)?).then(|| as_heard(memory)))
     }
 
+    #[cfg(feature = "search")]
     pub fn is_turn(&self, conversation: &Folder) -> bool {
         conversation.name() == self.turn.as_str()
     }
