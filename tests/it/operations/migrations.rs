@@ -128,9 +128,11 @@ fn a_migration_that_is_killed_and_raced_transforms_each_document_once() -> Resul
         batch.commit()?;
     }
     let changed = || store.migration_status(&migrations).unwrap()[0].changed;
+    // The file is read directly: waiting for its lock would let the runner get far ahead, even to its end.
+    let record = || fs::read(site.root().join("default/migrations/collections/1/migration.json")).ok();
     for kill in 0..4 {
-        let (before, mut runner) = (changed(), spawn(site.root()));
-        while changed() == before {
+        let (before, mut runner) = (record(), spawn(site.root()));
+        while record() == before {
             assert!(runner.try_wait().unwrap().is_none());
             std::thread::sleep(Duration::from_millis(1));
         }
