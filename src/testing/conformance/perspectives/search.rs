@@ -42,16 +42,17 @@ cases! {
 
     fn a_limit_cuts_the_ranking_and_changes_nothing_else(store) {
         let (messages, mut number) = (chat(store, "a", 0)?, 1usize);
-        for (count, longest) in [(1500, 6), (150, 300)] {
+        // Parts with unlike lengths, each of many blocks, since they are ranked in any order.
+        for (count, longest) in [(1500, 12), (600, 300), (300, 3)] {
             let mut below = |bound| {
                 number = number * 48_271 % 0x7fff_ffff;
                 number % bound
             };
             let mut text = || String::from_iter((0..=below(longest)).map(|_| ["p ", "q ", "r ", "s ", "t ", "u "][below(6)]));
             messages.append_all((0..count).map(|at| NewMessage::user(text()).at(second(at))))?;
-            for query in ["p", "q", "r s", "t u p"] {
+            for query in ["p", "q", "r", "s", "t u", "t u p"] {
                 let all = found(store.search(query).limit(usize::MAX))?;
-                [1, 3, 20].into_iter().try_for_each(|limit| found(store.search(query).limit(limit)).map(|best| assert_eq!(best, all[..limit])))?;
+                [1, 2, 3, 5, 10, 20].into_iter().try_for_each(|limit| found(store.search(query).limit(limit)).map(|best| assert_eq!(best, all[..limit])))?;
             }
         }
     }
