@@ -54,7 +54,7 @@ pub use admin::prune::{Prunable, PruneReport, PrunedItem, Retention};
 pub use admin::sections::Section;
 pub use admin::stats::{ChatStats, KindStats, Stats};
 pub use backend::Finding;
-pub use backend::file::{Access, Durability};
+pub use backend::config::{Access, Durability};
 pub use error::{Damage, Error, Result};
 pub use jiff::Timestamp;
 pub use layout::Layout;

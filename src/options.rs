@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use crate::admin::ledger::unfinished_restore;
 use crate::admin::sections::Section;
-use crate::backend::file::{Access, Config, Durability, FileBackend};
+use crate::backend::config::{Access, Config, Durability};
+use crate::backend::file::FileBackend;
 use crate::backend::memory::MemoryBackend;
 #[cfg(feature = "postgres")]
 use crate::backend::postgres;

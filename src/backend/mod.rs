@@ -9,6 +9,7 @@ mod forward;
 
 mod address;
 mod change;
+pub(crate) mod config;
 pub(crate) mod derived;
 mod feed;
 pub(crate) mod file;

@@ -5,7 +5,7 @@ use super::files::Files;
 use super::machine::Fault;
 use super::run::{config, open};
 use super::scene::{Scene, say, texts};
-use crate::backend::file::Config;
+use crate::backend::config::Config;
 use crate::backend::file::disk::Kind;
 use crate::{Access, Error, SessionId, Store};
 

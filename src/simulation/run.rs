@@ -11,8 +11,9 @@ use super::files::Files;
 use super::machine::{Call, Fault, Machine};
 use super::model::{Chat, Chats, Event, History, Outcome, TRACE_BODIES};
 use super::workload::{CHATS, Op, Workload, Write, id};
+use crate::backend::config::{Config, Tuning};
+use crate::backend::file::FileBackend;
 use crate::backend::file::disk::{Disk, Flush};
-use crate::backend::file::{Config, FileBackend, Tuning};
 use crate::{Access, Error, Layout, Lockable, Result, SessionTree, Store, Timestamp, sync};
 
 /// How the store broke a promise.

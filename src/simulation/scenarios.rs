@@ -4,7 +4,7 @@ use super::files::Files;
 use super::machine::Fault;
 use super::run::{Verdict, config};
 use super::scene::{LOG, SESSION, Scene, save, say, texts, title};
-use crate::backend::file::Config;
+use crate::backend::config::Config;
 use crate::backend::file::disk::Flush;
 use crate::{Durability, Error, NewSession, Store};
 

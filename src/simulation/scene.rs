@@ -8,7 +8,7 @@ use super::disk::Process;
 use super::files::Files;
 use super::machine::{Fault, Machine};
 use super::run::{Verdict, config, open};
-use crate::backend::file::Config;
+use crate::backend::config::Config;
 use crate::backend::file::disk::{Flush, Kind};
 use crate::{NewMessage, NewSession, Result, Store, sync};
 

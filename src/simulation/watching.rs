@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::backend::config::Config;
+use crate::backend::file::FileBackend;
 use crate::backend::file::disk::OsDisk;
-use crate::backend::file::{Config, FileBackend};
 use crate::{Layout, NewMessage, NewSession, Store};
 
 const PATIENCE: Duration = Duration::from_secs(30);

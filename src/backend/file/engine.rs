@@ -2,18 +2,20 @@
 
 use std::sync::{Arc, RwLock};
 
-use super::config::{Access, Config};
-use super::control::{Control, Presence};
+use super::commit::flusher::Flusher;
+use super::commit::recovery;
+use super::disk::marker;
+use super::disk::paths;
+use super::disk::root::Root;
 use super::disk::{Flush, Sharing};
-use super::flusher::Flusher;
-use super::journal::Place;
-use super::lock::{Lock, Stripes, lock_stripes, stripes_of};
+use super::journal::dirty::Touched;
+use super::journal::file::Place;
 use super::log::FactsCache;
-use super::root::Root;
-use super::state::{Phase, RingPlace, State};
-use super::touched::Touched;
-use super::{marker, paths, recovery};
+use super::shared::files::{Control, Presence};
+use super::shared::lock::{Lock, Stripes, lock_stripes, stripes_of};
+use super::shared::state::{Phase, RingPlace, State};
 use crate::backend::Folder;
+use crate::backend::config::{Access, Config};
 use crate::error::{Error, Result};
 use crate::sync;
 

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::commit::Committer;
-use super::config::Config;
+use super::commit::group::Committer;
+use super::commit::staging::Stager;
+use super::commit::timer::Timer;
+use super::disk::paths;
+use super::disk::root::Root;
 use super::engine::{Engine, log_failure};
-use super::index::{Index, Sources};
-use super::paths;
-use super::root::Root;
-use super::stage::Stager;
-use super::state::RingPlace;
-use super::timer::Timer;
+use super::headers::index::Index;
+use super::headers::listing::Sources;
+use super::shared::state::RingPlace;
 use super::watch::{Watched, Watcher};
+use crate::backend::config::Config;
 use crate::backend::feed::Feed;
 use crate::backend::{Changes, Cursor, Schema};
 use crate::error::Result;

@@ -1,42 +1,19 @@
 //! The file backend: plain files, written without a flush behind one small redo journal.
 //!
 //! `docs/format.md` describes the files and `docs/durability.md` the protocol. A commit goes through
-//! `txn`, `prepare`, `commit`, `flusher` and `apply`, in that order.
+//! `view`, and then `prepare`, `group`, `flusher` and `apply` in `commit`.
 
-mod abandoned;
-mod apply;
-mod aside;
-mod check;
 mod commit;
-mod config;
-mod control;
-mod derived;
 pub(crate) mod disk;
 mod engine;
-mod flusher;
-mod index;
+mod headers;
 mod instance;
 mod journal;
-mod lock;
 mod log;
-mod marker;
-mod paths;
-mod plan;
-mod prepare;
 mod reader;
-mod record;
-mod recovery;
-mod redirty;
-mod root;
-mod sealed;
+mod repair;
 mod shared;
-mod snapshot;
-mod stage;
-mod state;
-mod timer;
-mod touched;
-mod tree;
-mod txn;
+mod view;
 mod watch;
 
 use std::io::Read;
@@ -44,13 +21,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-#[cfg(test)]
-pub use self::config::Tuning;
-pub use self::config::{Access, Config, Durability};
+use self::disk::root::Root;
 use self::disk::{Disk, OsDisk, Sharing};
+use self::disk::{paths, tree};
 use self::instance::Instance;
-use self::root::Root;
-use self::txn::Locked;
+use self::repair::check;
+use self::view::Locked;
+use super::config::Config;
 use super::{Backend, Changes, Collection, Cursor, Finding, Folder, Mend, Schema, Staged, Txn, View};
 use crate::error::{Damage, Error, Result};
 

@@ -3,11 +3,11 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use super::disk::paths;
+use super::disk::root::{Root, Stream, join, parent};
+use super::disk::tree::{is_misspelled, refuse_links, walk};
 use super::disk::{Kind, Mode};
 use super::log::{FactsCache, Log};
-use super::paths;
-use super::root::{Root, Stream, join, parent};
-use super::tree::{is_misspelled, refuse_links, walk};
 use crate::backend::{
     Collection, Entry, Folder, Key, LogReader, LogState, MemoryLog, Order, Row, Scan, Seqs, View, check_entry,
 };

@@ -13,9 +13,9 @@ use notify::event::{CreateKind, ModifyKind, RenameMode};
 use notify::{Event, EventKind, EventKindMask, RecommendedWatcher as System, RecursiveMode, Watcher as _};
 
 use super::disk::Kind;
-use super::paths::MARKER;
-use super::root::{Root, join};
-use super::tree::COLLECTION_DEPTH;
+use super::disk::paths::MARKER;
+use super::disk::root::{Root, join};
+use super::disk::tree::COLLECTION_DEPTH;
 use crate::backend::feed::Feed;
 use crate::backend::{Schema, folder_of};
 use crate::error::Result;

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use super::PostgresBackend;
 use super::statement::sql;
 use super::upgrade::outdated;
-use crate::backend::file::Access;
+use crate::backend::config::Access;
 use crate::backend::{Backend, Change, Collection, EntryKind, Finding, Folder, Mend, Order, View};
 use crate::error::{Damage, Error, Result};
 use crate::text;

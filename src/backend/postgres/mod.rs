@@ -33,7 +33,7 @@ use self::stage::Stager;
 use self::statement::sql;
 use self::txn::Locked;
 use self::url::Settings;
-use super::file::{Access, Config, Durability};
+use super::config::{Access, Config, Durability};
 use super::poller::Poller;
 use super::{Backend, Changes, Collection, Cursor, Finding, Folder, Mend, Schema, Staged, Txn, View};
 use crate::error::{Error, Result};

@@ -14,7 +14,7 @@ use super::stage::Spooled;
 use super::statement::sql;
 use super::writer::Writer;
 use super::{PostgresBackend, STRIPES, headers, lock_space};
-use crate::backend::file::Durability;
+use crate::backend::config::Durability;
 use crate::backend::{Change, EntryKind, Folder, Op, Staged, Txn, View, check_entry};
 use crate::error::{Error, Result};
 use crate::sync;

@@ -8,7 +8,7 @@ use super::connection::{BEGIN_WRITING, Connection};
 use super::pool::{Pool, Purpose};
 use super::statement::sql;
 use super::{SCHEMA_STRIPE, lock_space};
-use crate::backend::file::Access;
+use crate::backend::config::Access;
 use crate::error::{Error, Result};
 use crate::versions::{self, Version};
 

@@ -7,7 +7,7 @@ use super::pool::{Pools, Purpose};
 use super::statement::{Statement, sql};
 use super::upgrade::Scripts;
 use super::url::Settings;
-use crate::backend::file::{Access, Config};
+use crate::backend::config::{Access, Config};
 use crate::error::{Error, Result};
 
 const SCRIPTS: Scripts = Scripts {

@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::{Memory, WORD_BYTES};
+use super::seam::{Memory, WORD_BYTES};
 
 pub struct Mapping {
     pages: MmapRaw,

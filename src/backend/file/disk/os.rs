@@ -19,7 +19,7 @@ use rustix::io::Errno;
 #[cfg(target_os = "linux")]
 use super::idle_locks::{IdleLocks, Tag};
 use super::mapping::Mapping;
-use super::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stamp, Stat};
+use super::seam::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stamp, Stat};
 
 /// On Windows a virus scanner or an indexer may hold a file for a moment, which fails a rename.
 const RENAME_RETRIES: u32 = if cfg!(windows) { 10 } else { 0 };

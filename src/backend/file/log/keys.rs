@@ -8,12 +8,12 @@ use std::ops::Range;
 use borsh::{BorshDeserialize, BorshSerialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Log;
 use super::lines::Splitter;
+use super::open::Log;
 use crate::backend::file::disk::Sharing;
-use crate::backend::file::paths;
-use crate::backend::file::root::{Handle, join};
-use crate::backend::file::sealed::{seal, unseal};
+use crate::backend::file::disk::checksummed::{seal, unseal};
+use crate::backend::file::disk::paths;
+use crate::backend::file::disk::root::{Handle, join};
 use crate::backend::{Key, Order, key_of};
 use crate::error::Result;
 

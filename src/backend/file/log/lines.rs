@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Log;
-use crate::backend::file::root::Handle;
+use super::open::Log;
+use crate::backend::file::disk::root::Handle;
 use crate::backend::log::{leading_seq, seq_of};
 use crate::backend::{Line, LogReader, Order, Seqs};
 use crate::error::{Damage, Result};

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::scan::{Piece, Scanner};
-use crate::backend::file::aside::{Aside, is_remnant};
+use crate::backend::file::disk::lost_found::{Aside, is_remnant};
+use crate::backend::file::disk::paths;
+use crate::backend::file::disk::root::{Handle, Root, Sink};
 use crate::backend::file::disk::{Flush, Mode, Stamp};
-use crate::backend::file::paths;
-use crate::backend::file::root::{Handle, Root, Sink};
 use crate::backend::{Key, key_of};
 use crate::error::{Error, Result};
 use crate::text;

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use crate::backend::file::aside::Aside;
-use crate::backend::file::root::{Handle, Stream};
+use crate::backend::file::disk::lost_found::Aside;
+use crate::backend::file::disk::root::{Handle, Stream};
 use crate::backend::log::seq_of;
 use crate::error::Result;
 use crate::limits;

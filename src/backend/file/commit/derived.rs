@@ -1,0 +1,39 @@
+//! `.sheaf/cache/derived/`: files that a layer above makes from folders, and that go when one of those is erased.
+
+use crate::backend::Folder;
+use crate::backend::derived::{PREFIX_BYTES, excludes, list_bytes};
+use crate::backend::file::disk::paths::DERIVED;
+use crate::backend::file::disk::root::{Handle, Root, join};
+use crate::backend::file::disk::{Kind, Mode};
+use crate::error::{Error, Result};
+
+/// A writer renames each of its files once, so one further listing is nearly always enough.
+const LISTINGS: usize = 64;
+
+/// Removes every file that may repeat the text of `folder`. Unfinished ones are among them, so that their
+/// writer cannot install them.
+pub fn erase(root: &Root, folder: &Folder) -> Result<()> {
+    for _ in 0..LISTINGS {
+        let mut was_renamed = false;
+        for (name, kind) in root.list(DERIVED)? {
+            let path = join(DERIVED, &name);
+            if kind != Kind::File || name.ends_with(".lock") {
+                continue;
+            }
+            was_renamed |= match root.open_if_present(&path, Mode::Read)? {
+                Some(file) if excludes(&sources(&file)?, folder) => false,
+                _ => root.if_present(&path, root.disk().remove_file(&path))?.is_none(),
+            };
+        }
+        if !was_renamed {
+            return Ok(());
+        }
+    }
+    Err(Error::Busy(format!("{DERIVED} keeps changing")))
+}
+
+fn sources(file: &Handle) -> Result<Vec<u8>> {
+    let mut prefix = [0; PREFIX_BYTES];
+    file.read_at(&mut prefix, 0)?;
+    file.read_range(0, list_bytes(prefix).min(file.size()?) as usize)
+}

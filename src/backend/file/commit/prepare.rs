@@ -1,0 +1,252 @@
+//! Does everything that can fail before the commit point: temp files are written, and log space is reserved.
+//! An error here, a full disk included, changes nothing.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::abandoned;
+use super::staging::StagedFile;
+use crate::backend::file::disk::paths;
+use crate::backend::file::disk::root::{Root, join, parent};
+use crate::backend::file::disk::tree::{refuse_links, walk};
+use crate::backend::file::disk::{Kind, Mode};
+use crate::backend::file::journal::record::{Edit, FolderRecord, Hash};
+use crate::backend::file::log::{FactsCache, Log};
+use crate::backend::{Change, Erasure, Folder, Lines, Op, Staged, check_entry};
+use crate::error::{Damage, Error, Result};
+
+/// How many logs stay open until they are appended to.
+const OPEN_LOGS: usize = 8;
+/// A new log this long comes from an import, whose next checkpoint would otherwise wait for all of it.
+const LONG_LOG_BYTES: usize = 64 << 10;
+
+/// What the owner of a commit has made ready. Temp files that were not used go when it is dropped.
+pub struct Prepared {
+    root: Root,
+    /// The temp file or directory for each path.
+    temps: BTreeMap<String, (String, Kind)>,
+    /// Notes that must outlive those.
+    notes: Vec<String>,
+    logs: Vec<Log>,
+    staged: Vec<std::sync::Arc<StagedFile>>,
+}
+
+pub struct Preparer<'a> {
+    pub root: &'a Root,
+    pub facts: &'a FactsCache,
+    /// The documents that the transaction read, by path, as it saw them.
+    pub seen: &'a HashMap<String, Option<Hash>>,
+    /// Rewrites a log that cannot be appended to as it is, from the offset given.
+    pub mend: &'a dyn Fn(&Folder, &str, u64) -> Result<()>,
+}
+
+impl Preparer<'_> {
+    pub fn prepare(&self, changes: Vec<Change>) -> Result<(Vec<FolderRecord>, Prepared)> {
+        let (temps, notes, logs, staged) = Default::default();
+        let mut prepared = Prepared { root: self.root.clone(), temps, notes, logs, staged };
+        let may_copy = self.seen.values().any(Option::is_some);
+        let folders = changes.into_iter().map(|change| self.folder(change, may_copy, &mut prepared));
+        Ok((folders.collect::<Result<_>>()?, prepared))
+    }
+
+    fn folder(&self, change: Change, may_copy: bool, prepared: &mut Prepared) -> Result<FolderRecord> {
+        let path = change.folder.path();
+        check_entry(path)?;
+        let is_new = change.create && (change.remove || !self.root.is_dir(path)?);
+        if change.remove && !is_new && !change.ops.is_empty() {
+            return Err(change.absent_folder());
+        }
+        if is_new
+            && !change.remove
+            && self.root.if_present(path, self.root.disk().is_symlink(path))?.is_some()
+        {
+            return Err(
+                Damage::new(path, None, "a file or a broken link is where this folder belongs").into()
+            );
+        }
+        if change.remove {
+            self.check_removable(path)?;
+        } else if change.erase != Erasure::Nothing {
+            // An erasure looks through all of it for temp files.
+            walk(self.root, path, &mut |_, _, _| Ok(()))?;
+        }
+        // A new folder is built whole under another name.
+        let built = is_new.then(|| paths::prepared(path));
+        if let Some(built) = &built {
+            prepared.temps.insert(path.into(), (built.clone(), Kind::Dir));
+            if may_copy {
+                prepared.notes.push(abandoned::note_path(&change.folder));
+                abandoned::leave_note(self.root, &change.folder)?;
+            }
+            self.root.remove_tree(built)?;
+            self.root.make_dirs("", built)?;
+        }
+        let absent = change.absent_folder();
+        let Change { folder, remove, create, erase, ops } = change;
+        let mut edits = Vec::with_capacity(ops.len());
+        for (entry, op) in ops {
+            check_entry(&entry)?;
+            let edit = match &built {
+                Some(built) => self.write(built, &join(built, &entry), op, prepared),
+                None => self.edit(&folder, &entry, op, prepared),
+            };
+            match edit {
+                Ok(edit) => edits.push((entry, edit)),
+                Err(_) if !is_new && !self.root.is_dir(folder.path())? => return Err(absent),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(FolderRecord {
+            folder,
+            remove,
+            create,
+            erase: if remove { Erasure::Folder } else { erase },
+            edits,
+        })
+    }
+
+    /// A record that cannot be applied would hold up every later one.
+    fn check_removable(&self, path: &str) -> Result<()> {
+        self.check_writable(parent(path))?;
+        let entries = self.root.list(path)?;
+        if !entries.is_empty() {
+            self.check_writable(path)?;
+        }
+        let mut directories = entries.iter().filter(|(_, kind)| *kind == Kind::Dir);
+        directories.try_for_each(|(name, _)| self.check_removable(&join(path, name)))
+    }
+
+    fn check_writable(&self, directory: &str) -> Result<()> {
+        self.root.if_present(directory, self.root.disk().check_writable(directory)).map(drop)
+    }
+
+    fn edit(&self, folder: &Folder, entry: &str, op: Op, prepared: &mut Prepared) -> Result<Edit> {
+        let path = folder.join(entry);
+        refuse_links(self.root, folder, entry)?;
+        let (mut hash, mut stamp) = (None, None);
+        match op {
+            Op::Append(lines) => match self.open_log(folder, &path, &lines)? {
+                Some(log) => {
+                    let offset = log.facts.stamp.len;
+                    prepared.logs.extend((prepared.logs.len() < OPEN_LOGS).then_some(log));
+                    return Ok(Edit::Append { offset, lines });
+                }
+                None => return self.write_beside(folder, path, Op::Append(lines), prepared),
+            },
+            Op::Put(_) => {
+                hash = self.root.read(&path)?.map(|(bytes, _)| blake3::hash(&bytes).into());
+                if self.seen.get(&path).is_some_and(|seen| *seen != hash) {
+                    return Err(edited_meanwhile(&path));
+                }
+            }
+            Op::Attach(_) | Op::Remove => match self.root.stat(&path)? {
+                Some(stat) if stat.kind == Kind::Dir => {
+                    self.root.at(&path, self.root.disk().remove_empty_dir(&path))?;
+                }
+                stat => stamp = stat.map(|stat| stat.stamp),
+            },
+        }
+        if matches!(op, Op::Remove) && stamp.is_some() {
+            self.check_writable(parent(&path))?;
+        }
+        Ok(match self.write_beside(folder, path, op, prepared)? {
+            Edit::Put { bytes, .. } => Edit::Put { before: hash, bytes },
+            Edit::Attach { staged, .. } => Edit::Attach { before: stamp, staged },
+            _ => Edit::Remove { before: stamp },
+        })
+    }
+
+    fn write_beside(&self, folder: &Folder, path: String, op: Op, prepared: &mut Prepared) -> Result<Edit> {
+        let temp = paths::prepared(&path);
+        if !matches!(op, Op::Remove) {
+            prepared.temps.insert(path, (temp.clone(), Kind::File));
+        }
+        self.write(folder.path(), &temp, op, prepared)
+    }
+
+    /// Gives the new file `path`, which lies in `folder`, the content of `op`.
+    fn write(&self, folder: &str, path: &str, op: Op, prepared: &mut Prepared) -> Result<Edit> {
+        if !matches!(op, Op::Remove) {
+            self.root.make_dirs(folder, parent(path))?;
+        }
+        Ok(match op {
+            Op::Put(bytes) => self.root.write(path, &bytes).map(|_| Edit::Put { before: None, bytes })?,
+            Op::Append(lines) => {
+                let file = self.root.write(path, lines.bytes())?;
+                if lines.bytes().len() >= LONG_LOG_BYTES {
+                    file.begin_writing_out();
+                }
+                Edit::Append { offset: 0, lines }
+            }
+            Op::Attach(staged) => {
+                let file = staged.downcast::<StagedFile>().ok_or_else(Staged::foreign)?;
+                file.link_to(self.root, path)?;
+                prepared.staged.push(file.clone());
+                Edit::Attach { before: None, staged: file.name().into() }
+            }
+            Op::Remove => Edit::Remove { before: None },
+        })
+    }
+
+    /// Opens a log that `lines` can follow at once.
+    fn open_log(&self, folder: &Folder, path: &str, lines: &Lines) -> Result<Option<Log>> {
+        let open = || Log::open(self.root, self.facts, path, Mode::Append);
+        let mut log = open()?;
+        if let Some(from) = log.as_ref().and_then(|log| log.facts.mend_from) {
+            (self.mend)(folder, path, from)?;
+            log = open()?;
+        }
+        let Some(mut log) = log else { return Ok(None) };
+        if log.facts.mend_from.is_some() || log.facts.state.last_seq >= lines.seqs().start {
+            return Err(edited_meanwhile(path));
+        }
+        let (len, added) = (log.facts.stamp.len, lines.bytes().len() as u64);
+        if len + added > log.facts.reserved {
+            // Ahead by a quarter, so that a growing log stays in few pieces.
+            let reserve = |end: u64| log.file.reserve(len, end - len).map(|()| end);
+            let ample = (len + added + (len / 4).min(64 << 20)).next_multiple_of(4096);
+            log.facts.reserved = reserve(ample).or_else(|_| reserve(len + added))?;
+            let stamp = log.file.stat()?.stamp;
+            if stamp.len != len {
+                return Err(edited_meanwhile(path));
+            }
+            log.facts.stamp = stamp;
+            self.facts.put(path, &log.facts);
+        }
+        Ok(Some(log))
+    }
+}
+
+fn edited_meanwhile(path: &str) -> Error {
+    Error::Conflict(format!(
+        "{path} was edited from outside during this write; nothing was written, so try again"
+    ))
+}
+
+impl Prepared {
+    /// The temp file or directory for `path`, which the caller now answers for.
+    pub fn take_temp(&mut self, path: &str) -> Option<String> {
+        self.temps.remove(path).map(|(temp, _)| temp)
+    }
+
+    pub fn take_log(&mut self, path: &str) -> Option<Log> {
+        self.logs.iter().position(|log| log.file.path() == path).map(|at| self.logs.swap_remove(at))
+    }
+
+    /// From now on the journal may refer to the staged files, and the next checkpoint removes them.
+    pub fn hand_over(&self) {
+        self.staged.iter().for_each(|file| file.hand_over());
+    }
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        let mut is_clean = true;
+        for (temp, kind) in self.temps.values() {
+            // What stays behind is hidden, and the next write or repair removes it.
+            let removed =
+                if *kind == Kind::Dir { self.root.remove_tree(temp) } else { self.root.remove(temp) };
+            is_clean &= removed.is_ok();
+        }
+        self.notes.iter().filter(|_| is_clean).for_each(|note| drop(self.root.remove(note)));
+    }
+}

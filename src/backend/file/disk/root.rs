@@ -1,0 +1,361 @@
+//! The store's directory: the disk seam, with the conveniences written once and a path in every error.
+
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::seam::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stat};
+use crate::error::{Damage, Error, Result};
+use crate::{limits, sync};
+
+/// A handle that nobody asks keeps no more notices than this.
+const KEPT_NOTICES: usize = 1000;
+
+#[derive(Clone)]
+pub struct Root(Arc<Inner>);
+
+struct Inner {
+    disk: Arc<dyn Disk>,
+    path: PathBuf,
+    notices: Mutex<Vec<Damage>>,
+}
+
+impl Root {
+    pub fn new(disk: Arc<dyn Disk>, path: PathBuf) -> Self {
+        Self(Arc::new(Inner { disk, path, notices: Mutex::default() }))
+    }
+
+    pub fn disk(&self) -> &dyn Disk {
+        &*self.0.disk
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    pub fn notify(&self, notice: Damage) {
+        tracing::warn!("{notice}");
+        let mut notices = sync::lock(&self.0.notices);
+        if notices.len() < KEPT_NOTICES {
+            notices.push(notice);
+        }
+    }
+
+    pub fn take_notices(&self) -> Vec<Damage> {
+        std::mem::take(&mut sync::lock(&self.0.notices))
+    }
+
+    /// Gives the outcome of a call on `path` that path.
+    pub fn at<T>(&self, path: &str, outcome: io::Result<T>) -> Result<T> {
+        outcome.map_err(|cause| Error::io(self.path().join(path), cause))
+    }
+
+    /// The same, for a call that may find nothing there.
+    pub fn if_present<T>(&self, path: &str, outcome: io::Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+            outcome => self.at(path, outcome).map(Some),
+        }
+    }
+
+    pub fn open(&self, path: &str, mode: Mode) -> Result<Handle> {
+        self.at(path, self.disk().open(path, mode)).map(|file| self.handle(path, file))
+    }
+
+    pub fn open_if_present(&self, path: &str, mode: Mode) -> Result<Option<Handle>> {
+        Ok(self.if_present(path, self.disk().open(path, mode))?.map(|file| self.handle(path, file)))
+    }
+
+    /// Opens one of the engine's own files, making it and its directories if need be.
+    pub fn ensure(&self, path: &str) -> Result<Handle> {
+        match self.open_if_present(path, Mode::Ensure)? {
+            Some(handle) => Ok(handle),
+            None => self.make_dirs("", parent(path)).and_then(|()| self.open(path, Mode::Ensure)),
+        }
+    }
+
+    /// The same for a lock file.
+    pub fn open_lock(&self, path: &str, era: u64) -> Result<Handle> {
+        let file = self.if_present(path, self.disk().open_lock(path, era))?;
+        file.map_or_else(|| self.ensure(path), |file| Ok(self.handle(path, file)))
+    }
+
+    /// Creates a file in place of any other of that name, which may be a link and so is never reused.
+    pub fn create(&self, path: &str) -> Result<Handle> {
+        match self.disk().open(path, Mode::Create) {
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
+                self.remove(path).and_then(|()| self.open(path, Mode::Create))
+            }
+            outcome => self.at(path, outcome).map(|file| self.handle(path, file)),
+        }
+    }
+
+    pub fn write(&self, path: &str, bytes: &[u8]) -> Result<Handle> {
+        let file = self.create(path)?;
+        file.append(bytes).map(|()| file)
+    }
+
+    /// A whole document, with what `stat` said just before it was read.
+    pub fn read(&self, path: &str) -> Result<Option<(Vec<u8>, Stat)>> {
+        let Some(file) = self.open_if_present(path, Mode::Read)? else { return Ok(None) };
+        let stat = file.stat_regular()?;
+        // Twice the limit leaves room for a person's indentation or encoding.
+        if stat.stamp.len > 2 * limits::VALUE_BYTES as u64 {
+            let problem = format!("larger than the limit of {} MiB", limits::VALUE_BYTES >> 20);
+            return Err(Damage::new(path, None, problem).into());
+        }
+        Ok(Some((file.read_range(0, stat.stamp.len as usize)?, stat)))
+    }
+
+    pub fn stat(&self, path: &str) -> Result<Option<Stat>> {
+        self.if_present(path, self.disk().stat(path))
+    }
+
+    pub fn is_dir(&self, path: &str) -> Result<bool> {
+        Ok(self.stat(path)?.is_some_and(|stat| stat.kind == Kind::Dir))
+    }
+
+    /// An absent directory is empty.
+    pub fn list(&self, path: &str) -> Result<Vec<(String, Kind)>> {
+        Ok(self.if_present(path, self.disk().list(path))?.unwrap_or_default())
+    }
+
+    /// The directories in `path`, and links to directories, without the hidden ones.
+    pub fn list_dirs(&self, path: &str) -> Result<Vec<String>> {
+        let leads_to_dir = |name: &str| self.is_dir(&join(path, name)).unwrap_or(false);
+        let is_dir = |(name, kind): &(String, Kind)| {
+            *kind == Kind::Dir || (*kind == Kind::Other && leads_to_dir(name))
+        };
+        let dirs = self.list(path)?.into_iter().filter(|entry| !entry.0.starts_with('.') && is_dir(entry));
+        Ok(dirs.map(|(name, _)| name).collect())
+    }
+
+    /// Makes `path` and whatever is missing above it, but not `base`, which it lies in.
+    pub fn make_dirs(&self, base: &str, path: &str) -> Result<()> {
+        if path == base {
+            return Ok(());
+        }
+        let mut outcome = self.disk().make_dir(path);
+        if outcome.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
+            self.make_dirs(base, parent(path))?;
+            outcome = self.disk().make_dir(path);
+        }
+        match outcome {
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
+            outcome => self.at(path, outcome),
+        }
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.at(to, self.disk().rename(from, to))
+    }
+
+    /// Gives the file `existing` the further name `new`, in place of any other file of that name.
+    pub fn link(&self, existing: &str, new: &str) -> Result<()> {
+        self.remove(new)?;
+        self.at(new, self.disk().link(existing, new))
+    }
+
+    /// Removes a file, if there is one.
+    pub fn remove(&self, path: &str) -> Result<()> {
+        self.if_present(path, self.disk().remove_file(path)).map(drop)
+    }
+
+    /// Removes a directory with all that it holds, if there is one.
+    pub fn remove_tree(&self, path: &str) -> Result<()> {
+        self.if_present(path, self.disk().remove_tree(path)).map(drop)
+    }
+
+    pub fn open_to_flush(&self, path: &str) -> Result<Option<Handle>> {
+        Ok(self.if_present(path, self.disk().open_to_flush(path))?.map(|file| self.handle(path, file)))
+    }
+
+    /// Makes the name of `path` durable: flushes each directory above it, up to the root.
+    pub fn flush_name(&self, path: &str, why: Flush) -> Result<()> {
+        for directory in ancestors(path) {
+            self.open_to_flush(directory)?.map_or(Ok(()), |directory| directory.flush(why))?;
+        }
+        Ok(())
+    }
+
+    fn handle(&self, path: &str, file: Box<dyn File>) -> Handle {
+        Handle { file, root: self.clone(), path: path.into() }
+    }
+}
+
+pub fn parent(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(parent, _)| parent)
+}
+
+/// The directories above `path`, nearest first, ending with the root.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(parent(path)), |path| (!path.is_empty()).then(|| parent(path)))
+}
+
+pub fn join(directory: &str, name: &str) -> String {
+    if directory.is_empty() { name.into() } else { [directory, "/", name].concat() }
+}
+
+/// An open file.
+pub struct Handle {
+    file: Box<dyn File>,
+    root: Root,
+    path: String,
+}
+
+impl Handle {
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
+    pub fn at<T>(&self, outcome: io::Result<T>) -> Result<T> {
+        self.root.at(&self.path, outcome)
+    }
+
+    /// Fills `buffer`, or as much of it as the file has bytes for, and says how much that was.
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match self.at(self.file.read_at(&mut buffer[filled..], offset + filled as u64))? {
+                0 => break,
+                read => filled += read,
+            }
+        }
+        Ok(filled)
+    }
+
+    /// `len` bytes, or fewer at the end of the file.
+    pub fn read_range(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let filled = self.read_at(&mut bytes, offset)?;
+        bytes.truncate(filled);
+        Ok(bytes)
+    }
+
+    pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.at(self.file.write_at(bytes, offset))
+    }
+
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        self.at(self.file.append(bytes))
+    }
+
+    pub fn set_len(&self, len: u64) -> Result<()> {
+        self.at(self.file.set_len(len))
+    }
+
+    pub fn set_modified(&self, time_ns: i64) -> Result<()> {
+        self.at(self.file.set_modified(time_ns))
+    }
+
+    pub fn reserve(&self, offset: u64, len: u64) -> Result<()> {
+        self.at(self.file.reserve(offset, len))
+    }
+
+    pub fn stat(&self) -> Result<Stat> {
+        self.at(self.file.stat())
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.at(self.file.size())
+    }
+
+    pub fn map(&self, len: usize, is_writable: bool) -> Result<Box<dyn Memory>> {
+        self.at(self.file.map(len, is_writable))
+    }
+
+    /// As `stat`, but a directory or a device in the file's place is damage.
+    pub fn stat_regular(&self) -> Result<Stat> {
+        let stat = self.stat()?;
+        if stat.kind == Kind::File {
+            Ok(stat)
+        } else {
+            Err(Damage::new(&self.path, None, "not a file").into())
+        }
+    }
+
+    pub fn keep_in_place(&self) {
+        self.file.keep_in_place();
+    }
+
+    pub fn begin_writing_out(&self) {
+        self.file.begin_writing_out();
+    }
+
+    pub fn flush(&self, why: Flush) -> Result<()> {
+        self.at(self.file.flush(why))
+    }
+
+    pub fn try_lock(&self, sharing: Sharing) -> Result<bool> {
+        self.at(self.file.try_lock(sharing))
+    }
+
+    pub fn unlock(&self) -> Result<()> {
+        self.at(self.file.unlock())
+    }
+
+    pub fn close_lock(self) {
+        self.file.close_lock();
+    }
+}
+
+/// Reads a file from `offset` up to `end`, whatever is appended meanwhile.
+pub struct Stream<H> {
+    pub file: H,
+    pub offset: u64,
+    pub end: u64,
+}
+
+impl<H: std::borrow::Borrow<Handle>> Read for Stream<H> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let wanted = self.end.saturating_sub(self.offset).min(buffer.len() as u64) as usize;
+        let read =
+            self.file.borrow().read_at(&mut buffer[..wanted], self.offset).map_err(io::Error::other)?;
+        self.offset += read as u64;
+        Ok(read)
+    }
+}
+
+/// Appends to a new file in large pieces.
+pub struct Sink {
+    file: Handle,
+    buffer: Vec<u8>,
+    is_mid_line: bool,
+}
+
+impl Sink {
+    const BUFFER_BYTES: usize = 256 << 10;
+
+    pub fn new(file: Handle) -> Self {
+        Self { file, buffer: Vec::new(), is_mid_line: false }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.buffer.extend_from_slice(bytes);
+        self.is_mid_line = bytes.last().map_or(self.is_mid_line, |&last| last != b'\n');
+        if self.buffer.len() >= Self::BUFFER_BYTES {
+            self.file.append(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
+    }
+
+    /// Writes `line`, and a line break unless it ends in one.
+    pub fn write_line(&mut self, line: &[u8]) -> Result<()> {
+        self.end_line()?;
+        self.write(line)?;
+        self.end_line()
+    }
+
+    pub fn end_line(&mut self) -> Result<()> {
+        if self.is_mid_line { self.write(b"\n") } else { Ok(()) }
+    }
+
+    pub fn finish(self) -> Result<Handle> {
+        self.file.append(&self.buffer).map(|()| self.file)
+    }
+}

@@ -1,0 +1,164 @@
+//! The seam through which all file I/O goes, so that a simulated disk can crash or fail at every call.
+
+use std::io;
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+/// Paths are relative to the store's root, with `/` between the parts. The root itself is `""`.
+pub trait Disk: Send + Sync {
+    fn open(&self, path: &str, mode: Mode) -> io::Result<Box<dyn File>>;
+    /// As `open` with [`Mode::Ensure`], for a file that is only locked and unlocked. It may return the file that
+    /// had this path earlier in `era`, unless that has been removed.
+    fn open_lock(&self, path: &str, _era: u64) -> io::Result<Box<dyn File>> {
+        self.open(path, Mode::Ensure)
+    }
+    /// Follows symbolic links.
+    fn stat(&self, path: &str) -> io::Result<Stat>;
+    fn is_symlink(&self, path: &str) -> io::Result<bool>;
+    /// Tells one file from another. Unlike `stat` it does not ask for the file's times, which on Linux
+    /// would make the next write update them, and the next flush write the inode.
+    fn identity(&self, path: &str) -> io::Result<u64>;
+    fn list(&self, path: &str) -> io::Result<Vec<(String, Kind)>>;
+    /// Fails if this process may not remove entries from the directory.
+    fn check_writable(&self, _directory: &str) -> io::Result<()> {
+        Ok(())
+    }
+    fn make_dir(&self, path: &str) -> io::Result<()>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Swaps two names. Returns false, with nothing done, where the system cannot.
+    fn exchange(&self, a: &str, b: &str) -> io::Result<bool>;
+    fn link(&self, existing: &str, new: &str) -> io::Result<()>;
+    fn remove_file(&self, path: &str) -> io::Result<()>;
+    fn remove_empty_dir(&self, path: &str) -> io::Result<()>;
+    fn remove_tree(&self, path: &str) -> io::Result<()>;
+    /// Opens a file or a directory so that it can be flushed.
+    fn open_to_flush(&self, path: &str) -> io::Result<Box<dyn File>>;
+    /// Flushes the whole of the root's file system, and of any other that a link or a mount puts one of `paths`
+    /// on. Returns false, with nothing done, where the system cannot.
+    fn flush_all(&self, paths: &mut dyn Iterator<Item = &str>, why: Flush) -> io::Result<bool>;
+    /// Stays the same exactly as long as unflushed writes cannot have been lost; `None` if that is unknown.
+    fn cache_token(&self) -> Option<u128>;
+    /// The clock that stamps files.
+    fn now_ns(&self) -> i64;
+    fn random(&self) -> u64;
+    /// Lets others run; for at least `duration`.
+    fn pause(&self, duration: Duration);
+    /// Lets others run until this thread is unparked, or for less.
+    fn park(&self) {
+        std::thread::park();
+    }
+}
+
+pub trait File: Send + Sync {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    /// For files opened with [`Mode::Append`] or [`Mode::Create`].
+    fn append(&self, bytes: &[u8]) -> io::Result<()>;
+    fn set_len(&self, len: u64) -> io::Result<()>;
+    fn set_modified(&self, time_ns: i64) -> io::Result<()>;
+    /// Makes sure, where the system can, that a later write to that range finds room.
+    fn reserve(&self, offset: u64, len: u64) -> io::Result<()>;
+    /// Asks a file system that copies on write to overwrite this empty file in place. It promises nothing.
+    fn keep_in_place(&self) {}
+    fn stat(&self) -> io::Result<Stat>;
+    /// The length alone, without asking for the times.
+    fn size(&self) -> io::Result<u64>;
+    /// The first `len` bytes, which the file has, as memory.
+    fn map(&self, len: usize, is_writable: bool) -> io::Result<Box<dyn Memory>>;
+    /// A hint that a flush will follow, so the disk may as well begin. It promises nothing.
+    fn begin_writing_out(&self) {}
+    fn flush(&self, why: Flush) -> io::Result<()>;
+    fn try_lock(&self, sharing: Sharing) -> io::Result<bool>;
+    fn unlock(&self) -> io::Result<()>;
+    /// Closes a file that is unlocked, or keeps it for the next [`Disk::open_lock`].
+    fn close_lock(self: Box<Self>) {}
+}
+
+pub const WORD_BYTES: usize = 8;
+
+/// Offsets and lengths are multiples of [`WORD_BYTES`].
+pub trait Memory: Send + Sync {
+    fn read(&self, buffer: &mut [u8], offset: usize);
+    fn write(&self, bytes: &[u8], offset: usize);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Read,
+    /// Read and write a file that exists.
+    Write,
+    /// Read and append to a file that exists.
+    Append,
+    /// Read and write a file, creating it if need be.
+    Ensure,
+    /// Read and write a file that must not exist yet.
+    Create,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Shared,
+    Exclusive,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Dir,
+    /// A symbolic link in a listing, a device, a pipe.
+    Other,
+}
+
+/// Every reason for which the engine flushes. The crash simulation leaves out each in turn, and must fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flush {
+    /// The journal: the commit point.
+    Commit,
+    /// The journal, before recovery replays records that nobody may have flushed.
+    Replay,
+    /// The journal's header, before records of the new epoch overwrite those of the old.
+    Epoch,
+    /// A file that the journal names, at a checkpoint.
+    File,
+    /// A directory above such a file.
+    Directory,
+    /// The file system, at a checkpoint of many files.
+    Many,
+    /// The file system, in place of a file that cannot be opened.
+    Unopenable,
+    /// The file system, when the journal has vanished and no longer says what is unflushed.
+    Orphans,
+    /// The names that lead to the journal.
+    JournalName,
+    /// The name of the store itself.
+    RootName,
+    /// `sheaf.json`, before it gets its name.
+    Marker,
+    /// Staged content, which the journal refers to and does not hold.
+    Staged,
+    /// The name of staged content.
+    StagedName,
+    /// A rewritten log, before it replaces the old one.
+    Rewritten,
+    /// Bytes set aside, before their original is destroyed.
+    Aside,
+    /// The names that lead to bytes set aside.
+    AsideName,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Stat {
+    pub kind: Kind,
+    pub stamp: Stamp,
+}
+
+/// Changes whenever a file does, unless it changes twice within one tick of the file system's clock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Stamp {
+    /// 0 where the system has none.
+    pub inode: u64,
+    pub len: u64,
+    pub modified_ns: i64,
+    pub changed_ns: i64,
+}

@@ -1,0 +1,6 @@
+//! The headers that listings are served from.
+
+pub mod index;
+pub mod listing;
+pub mod snapshot;
+pub mod stamps;

@@ -1,0 +1,7 @@
+//! The redo journal: its file, its records, and what they add up to.
+
+pub mod dirty;
+pub mod file;
+pub mod plan;
+pub mod record;
+pub mod redirty;

@@ -1,0 +1,180 @@
+//! What a scan of a log finds, remembered for as long as only Sheaf appends to it.
+//!
+//! Facts are filed under the log's stamp. An append moves them on to the new stamp; anyone else's change
+//! leaves them behind, and the log is scanned again. So counts are exact, and cost no read.
+
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::scan::Scanner;
+use crate::backend::file::disk::Stamp;
+use crate::backend::file::disk::checksummed::{seal, unseal};
+use crate::backend::file::disk::root::Handle;
+use crate::backend::file::shared::memory::Shared;
+use crate::backend::file::shared::state::{RING_START, StateFile};
+use crate::backend::log::leading_seq;
+use crate::backend::{Lines, LogState};
+use crate::error::Result;
+use crate::text;
+
+const WAYS: usize = 4;
+const SLOT: usize = 112;
+const COSTLY_SCAN_BYTES: u64 = 1 << 20;
+/// By then the system has written a file out, whoever changed it.
+const WRITTEN_OUT_NS: u64 = 60_000_000_000;
+
+#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
+pub struct Facts {
+    pub stamp: Stamp,
+    /// Stays the same across appends, so whatever was derived from the log's beginning still holds.
+    pub lineage: u64,
+    pub state: LogState,
+    pub is_plain: bool,
+    /// Set if the log must be rewritten before a line can follow. Damage from this offset on is a torn tail.
+    pub mend_from: Option<u64>,
+    /// The log can grow to this length even on a full disk.
+    pub reserved: u64,
+    /// A power cut may keep the stamp and lose the bytes, so the facts hold in this generation alone.
+    pub unflushed_in: Option<u64>,
+}
+
+impl Facts {
+    /// The facts of a new log that holds `lines`.
+    pub fn of_new(lines: &Lines, stamp: Stamp) -> Self {
+        Self { state: LogState { is_pristine: true, ..LogState::default() }, ..Self::empty(stamp) }
+            .after(lines, stamp)
+    }
+
+    pub fn after(self, lines: &Lines, stamp: Stamp) -> Self {
+        Self { stamp, state: lines.added_to(self.state), ..self }
+    }
+
+    fn empty(stamp: Stamp) -> Self {
+        let lineage = xxh3_64(&seal::<40>(&stamp));
+        Self {
+            stamp,
+            lineage,
+            state: LogState::default(),
+            is_plain: true,
+            mend_from: None,
+            reserved: 0,
+            unflushed_in: None,
+        }
+    }
+
+    fn scan(file: &Handle, stamp: Stamp) -> Result<Self> {
+        let mut facts = Self::empty(stamp);
+        let mut scanner = Scanner::new(file, stamp.len);
+        let (mut last_line, mut damaged_seq, mut torn_from) = (0, 0, None);
+        while let Some(piece) = scanner.next()? {
+            let starts_line = piece.line > last_line;
+            last_line = piece.line;
+            facts.state.damaged += u64::from(piece.problem.is_some());
+            facts.is_plain &= match piece.is_object {
+                true => starts_line && memchr::memchr2(b'\n', b'\r', piece.bytes).is_none(),
+                false => starts_line == piece.problem.is_some(),
+            };
+            if let Some(seq) = piece.seq {
+                facts.is_plain &= piece.problem.is_none();
+                facts.state.count += 1;
+                facts.state.last_seq = facts.state.last_seq.max(seq);
+            } else {
+                // In the middle of a line too, since a rewrite may give the piece a line of its own.
+                let next = damaged_seq.max(facts.state.last_seq) + 1;
+                damaged_seq = leading_seq(piece.bytes).filter(|&seq| seq == next).unwrap_or(damaged_seq);
+            }
+            let ends_line = piece.is_object || piece.bytes.ends_with(b"\n");
+            torn_from = if ends_line { None } else { torn_from.or(Some(piece.offset)) };
+            // A line with a typo keeps its seq, for when it is mended. A torn one was never acknowledged.
+            if ends_line {
+                facts.state.last_seq = facts.state.last_seq.max(damaged_seq);
+            }
+        }
+        if let Some(last) = stamp.len.checked_sub(1) {
+            let is_reshaped = scanner.saw_punctuation() || text::has_byte_order_mark(&file.read_range(0, 3)?);
+            facts.is_plain &= !is_reshaped;
+            if is_reshaped || file.read_range(last, 1)? != b"\n" {
+                facts.mend_from = Some(torn_from.unwrap_or(u64::MAX));
+            }
+        }
+        Ok(facts)
+    }
+}
+
+/// A small table shared by all processes. It needs no lock: a slot that was torn or overwritten is a miss.
+pub struct FactsCache {
+    /// The table follows the ring in its memory.
+    pub state: StateFile,
+    pub buckets: u64,
+    pub is_writable: bool,
+}
+
+impl FactsCache {
+    pub const NONE: &Self =
+        &Self { state: StateFile { memory: Shared::NONE, ring_bytes: 0 }, buckets: 1, is_writable: false };
+
+    pub fn bytes(buckets: u64) -> usize {
+        buckets as usize * WAYS * SLOT
+    }
+
+    pub fn get(&self, path: &str, stamp: Stamp) -> Option<Facts> {
+        let key = xxh3_64(path.as_bytes());
+        let (_, facts) = self.bucket(key).flatten().find(|(owner, _)| *owner == key)?;
+        let is_void = facts.unflushed_in.is_some() && facts.unflushed_in != self.state.generation();
+        (facts.stamp == stamp && !is_void).then_some(facts)
+    }
+
+    pub fn put(&self, path: &str, facts: &Facts) {
+        if !self.is_writable {
+            return;
+        }
+        let key = xxh3_64(path.as_bytes());
+        // A kibibyte that would have to be scanned again weighs as much as being a second more recent.
+        let worth = |(_, slot): &(usize, Option<(u64, Facts)>)| match slot {
+            Some((owner, _)) if *owner == key => i64::MIN,
+            None => i64::MIN + 1,
+            Some((_, other)) => other.stamp.changed_ns / 1_000_000_000 + (other.stamp.len >> 10) as i64,
+        };
+        let way = self.bucket(key).enumerate().min_by_key(worth).map_or(0, |(way, _)| way);
+        self.state.memory.write(&seal::<SLOT>(&(key, facts)), self.offset(key, way));
+    }
+
+    /// The facts of an open log, by a scan if need be.
+    pub fn learn(&self, file: &Handle) -> Result<Facts> {
+        let disk = file.root().disk();
+        let mut patience = if self.state.ring_bytes > 0 { 4 } else { 0 };
+        loop {
+            let stat = file.stat_regular()?;
+            if let Some(facts) = self.get(file.path(), stat.stamp) {
+                return Ok(facts);
+            }
+            // Listings take no lock, and may look between a writer's append and its note of the new stamp.
+            let age_ns = disk.now_ns().abs_diff(stat.stamp.changed_ns);
+            if patience > 0 && stat.stamp.len > COSTLY_SCAN_BYTES && age_ns < 50_000_000 {
+                patience -= 1;
+                disk.pause(Duration::from_millis(1));
+                continue;
+            }
+            let unflushed_in = self.state.generation().filter(|_| age_ns < WRITTEN_OUT_NS);
+            let facts = Facts { unflushed_in, ..Facts::scan(file, stat.stamp)? };
+            if file.stat()?.stamp == stat.stamp {
+                self.put(file.path(), &facts);
+            }
+            return Ok(facts);
+        }
+    }
+
+    fn bucket(&self, key: u64) -> impl Iterator<Item = Option<(u64, Facts)>> {
+        (0..WAYS).map(move |way| {
+            let mut slot = [0; SLOT];
+            self.state.memory.read(&mut slot, self.offset(key, way));
+            unseal(&slot)
+        })
+    }
+
+    fn offset(&self, key: u64, way: usize) -> usize {
+        RING_START + self.state.ring_bytes as usize + Self::bytes(key % self.buckets) + way * SLOT
+    }
+}

@@ -1,0 +1,3 @@
+//! Finds damage, and mends it.
+
+pub mod check;

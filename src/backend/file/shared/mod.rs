@@ -1,0 +1,6 @@
+//! What the processes that use a store share: locks, and a little memory.
+
+pub mod files;
+pub mod lock;
+pub mod memory;
+pub mod state;
