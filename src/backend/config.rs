@@ -42,7 +42,7 @@ pub struct Tuning {
     pub journal_min_bytes: u64,
     pub journal_max_bytes: u64,
     pub ring_bytes: u64,
-    pub fact_buckets: u64,
+    pub summary_buckets: u64,
     /// How old the oldest commit may get before a checkpoint. `None` also means no background thread.
     pub checkpoint_after: Option<Duration>,
     /// A checkpoint of more files and directories than this flushes the file system instead.
@@ -56,7 +56,7 @@ impl Default for Config {
             journal_min_bytes: 64 << 10,
             journal_max_bytes: 16 << 20,
             ring_bytes: 256 << 10,
-            fact_buckets: 1024,
+            summary_buckets: 1024,
             checkpoint_after: Some(Duration::from_secs(1)),
             flush_one_by_one: 256,
         };

@@ -84,7 +84,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// Verifies the stored bytes, and mends them if asked to.
-    fn check(&self, _mend: Mend) -> Result<Vec<Finding>> {
+    fn check(&self, _mode: CheckMode) -> Result<Vec<Finding>> {
         Ok(Vec::new())
     }
 
@@ -200,9 +200,9 @@ pub struct Entry {
 
 /// Whether a check changes anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mend {
+pub enum CheckMode {
     /// Only report.
-    Nothing,
+    Report,
     /// Repair what can be repaired.
     Repair,
 }

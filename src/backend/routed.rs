@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::poller::Poller;
 use super::{
-    Backend, Change, Changes, Collection, Cursor, Finding, Folder, Mend, Op, Schema, Staged, Txn, View,
+    Backend, Change, Changes, CheckMode, Collection, Cursor, Finding, Folder, Op, Schema, Staged, Txn, View,
 };
 use crate::error::{Damage, Error, Result};
 
@@ -141,9 +141,9 @@ impl Backend for Routed {
         self.backends.iter().try_for_each(|backend| backend.refresh())
     }
 
-    fn check(&self, mend: Mend) -> Result<Vec<Finding>> {
+    fn check(&self, mode: CheckMode) -> Result<Vec<Finding>> {
         let found =
-            self.backends.iter().map(|backend| backend.check(mend)).collect::<Result<Vec<_>>>()?.concat();
+            self.backends.iter().map(|backend| backend.check(mode)).collect::<Result<Vec<_>>>()?.concat();
         Ok(found
             .into_iter()
             .chain(self.hidden()?.into_iter().map(|damage| Finding::new(damage, None)))

@@ -10,7 +10,7 @@ use tantivy::directory::OwnedBytes;
 use super::blocks::Content;
 use super::corpus::Corpus;
 use super::part::{Digest, Part, PartWriter, SPAN_WEIGHT, Span};
-use super::shelf::Shelf;
+use super::segment_files::SegmentFiles;
 use crate::backend::{Cursor, Folder, Line, LogReader, Order, Seqs, View};
 use crate::error::{Damage, Error, Result};
 use crate::repo::Reads;
@@ -53,13 +53,13 @@ impl Index {
         }
         if !self.doubted.is_empty() || self.cursor.replace(changes.cursor).is_none() {
             self.cursor = Some(changes.cursor);
-            let shelf = backend
+            let files = backend
                 .derived_directory(&corpus.chats)
-                .map(|directory| Shelf::open(directory, corpus.chats.path()));
-            shelf.iter().for_each(|shelf| self.follow(shelf));
-            self.discard_small_parts(shelf.as_ref());
-            let (gaps, unreadable) = self.find_gaps(corpus, shelf.as_ref(), &mut damage)?;
-            self.fill(corpus, shelf.as_ref(), gaps)?;
+                .map(|directory| SegmentFiles::open(directory, corpus.chats.path()));
+            files.iter().for_each(|files| self.follow(files));
+            self.discard_small_parts(files.as_ref());
+            let (gaps, unreadable) = self.find_gaps(corpus, files.as_ref(), &mut damage)?;
+            self.fill(corpus, files.as_ref(), gaps)?;
             self.doubted = unreadable;
         }
         Ok((self.parts.values().cloned().collect(), damage))
@@ -72,20 +72,20 @@ impl Index {
     }
 
     /// Takes on what other processes have built, and drops what they or an erasure have removed.
-    fn follow(&mut self, shelf: &Shelf) {
-        self.broken.drain(..).for_each(|name| shelf.remove(&name));
-        let names = shelf.names();
+    fn follow(&mut self, files: &SegmentFiles) {
+        self.broken.drain(..).for_each(|name| files.remove(&name));
+        let names = files.names();
         let gone: Vec<_> = self.parts.keys().filter(|name| !names.contains(*name)).cloned().collect();
         gone.iter().for_each(|name| self.discard(name, None));
         let new: Vec<_> = names
             .iter()
             .filter(|name| !self.parts.contains_key(*name))
-            .filter_map(|name| shelf.load(name))
+            .filter_map(|name| files.load(name))
             .collect();
         new.into_iter().for_each(|part| self.insert(part));
     }
 
-    fn discard_small_parts(&mut self, shelf: Option<&Shelf>) {
+    fn discard_small_parts(&mut self, files: Option<&SegmentFiles>) {
         let mut small: Vec<_> = self.parts.values().map(|part| (part.weight(), part.name.clone())).collect();
         small.retain(|(weight, _)| *weight < FULL_WEIGHT / 2);
         if small.len() < MOST_SMALL_PARTS {
@@ -99,7 +99,7 @@ impl Index {
                 break;
             }
             together += weight;
-            self.discard(name, shelf);
+            self.discard(name, files);
         }
     }
 
@@ -107,7 +107,7 @@ impl Index {
     fn find_gaps(
         &mut self,
         corpus: &Corpus,
-        shelf: Option<&Shelf>,
+        files: Option<&SegmentFiles>,
         damage: &mut Vec<Damage>,
     ) -> Result<(Vec<Gap>, BTreeSet<Folder>)> {
         let (mut verified, mut unreadable) = (Vec::new(), BTreeSet::new());
@@ -130,7 +130,7 @@ impl Index {
             };
             for part in stale {
                 left.extend(part.spans.iter().map(|span| span.folder.clone()));
-                self.discard(&part.name, shelf);
+                self.discard(&part.name, files);
             }
             verified.push((folder, stamp, last_seq));
         }
@@ -208,10 +208,10 @@ impl Index {
         gaps
     }
 
-    fn fill(&mut self, corpus: &Corpus, shelf: Option<&Shelf>, mut gaps: Vec<Gap>) -> Result<()> {
+    fn fill(&mut self, corpus: &Corpus, files: Option<&SegmentFiles>, mut gaps: Vec<Gap>) -> Result<()> {
         gaps.reverse();
         while !gaps.is_empty() {
-            let draft = shelf.and_then(|shelf| Some((shelf, shelf.draft()?)));
+            let draft = files.and_then(|files| Some((files, files.draft()?)));
             let (mut writer, mut weight) = (PartWriter::new().map_err(failure)?, 0);
             while weight < FULL_WEIGHT
                 && let Some(gap) = gaps.pop()
@@ -226,7 +226,7 @@ impl Index {
             }
             let sources: Vec<_> = writer.spans.iter().map(|span| span.folder.clone()).collect();
             let content = OwnedBytes::new(writer.finish().map_err(failure)?);
-            let part = match draft.and_then(|(shelf, draft)| shelf.save(draft, &sources, &content)) {
+            let part = match draft.and_then(|(files, draft)| files.save(draft, &sources, &content)) {
                 Some(saved) => saved,
                 None => {
                     self.unsaved_parts += 1;
@@ -260,9 +260,9 @@ impl Index {
         self.parts.insert(part.name.clone(), part);
     }
 
-    fn discard(&mut self, name: &str, shelf: Option<&Shelf>) {
+    fn discard(&mut self, name: &str, files: Option<&SegmentFiles>) {
         let Some(part) = self.parts.remove(name) else { return };
-        shelf.iter().for_each(|shelf| shelf.remove(name));
+        files.iter().for_each(|files| files.remove(name));
         for Span { folder, .. } in &part.spans {
             let rest =
                 self.spans.remove(folder).into_iter().flatten().filter(|(other, _)| other.name != name);

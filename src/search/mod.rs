@@ -11,8 +11,8 @@ mod perspectives;
 mod phrases;
 mod rank;
 mod request;
+mod segment_files;
 mod sessions;
-mod shelf;
 mod words;
 
 pub use perspectives::Recollection;

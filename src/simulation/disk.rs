@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::files::{Files, Inode};
 use super::machine::{Call, HeldLock, Machine, State};
-use crate::backend::file::disk::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stat, WORD_BYTES};
+use crate::backend::file::disk::{Disk, File, FileKind, Flush, LockMode, Memory, OpenMode, Stat, WORD_BYTES};
 
 #[derive(Clone)]
 pub struct Process {
@@ -52,13 +52,13 @@ impl Process {
 }
 
 impl Disk for Process {
-    fn open(&self, path: &str, mode: Mode) -> io::Result<Box<dyn File>> {
-        let may_create = matches!(mode, Mode::Create | Mode::Ensure);
+    fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn File>> {
+        let may_create = matches!(mode, OpenMode::Create | OpenMode::Ensure);
         let creates = may_create && self.machine.state().files.find(path).is_err();
         let inode =
             self.call(if creates { Call::Grow } else { Call::Read }, |files| match files.find(path) {
-                Ok(inode) if mode != Mode::Create => Ok(inode),
-                _ if may_create => files.create(path, Kind::File),
+                Ok(inode) if mode != OpenMode::Create => Ok(inode),
+                _ if may_create => files.create(path, FileKind::File),
                 found => found,
             })?;
         Ok(self.file(inode))
@@ -76,12 +76,12 @@ impl Disk for Process {
         self.stat(path).map(|stat| stat.stamp.inode)
     }
 
-    fn list(&self, path: &str) -> io::Result<Vec<(String, Kind)>> {
+    fn list(&self, path: &str) -> io::Result<Vec<(String, FileKind)>> {
         self.call(Call::Read, |files| files.list(path))
     }
 
     fn make_dir(&self, path: &str) -> io::Result<()> {
-        match self.call(Call::Grow, |files| files.create(path, Kind::Dir)) {
+        match self.call(Call::Grow, |files| files.create(path, FileKind::Dir)) {
             Err(error) if path.is_empty() && error.kind() == ErrorKind::AlreadyExists => Ok(()),
             outcome => outcome.map(drop),
         }
@@ -111,7 +111,7 @@ impl Disk for Process {
 
     fn remove_file(&self, path: &str) -> io::Result<()> {
         self.call(Call::Change, |files| match files.stat(files.find(path)?).kind {
-            Kind::Dir => Err(ErrorKind::IsADirectory.into()),
+            FileKind::Dir => Err(ErrorKind::IsADirectory.into()),
             _ => files.name(&[(path, None)]),
         })
     }
@@ -127,7 +127,7 @@ impl Disk for Process {
     fn remove_tree(&self, path: &str) -> io::Result<()> {
         for (name, kind) in self.list(path)? {
             let inside = format!("{path}/{name}");
-            match if kind == Kind::Dir { self.remove_tree(&inside) } else { self.remove_file(&inside) } {
+            match if kind == FileKind::Dir { self.remove_tree(&inside) } else { self.remove_file(&inside) } {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 outcome => outcome?,
             }
@@ -139,7 +139,7 @@ impl Disk for Process {
         if self.machine.state().unflushable.as_deref() == Some(path) {
             return Err(ErrorKind::PermissionDenied.into());
         }
-        self.open(path, Mode::Read)
+        self.open(path, OpenMode::Read)
     }
 
     fn flush_all(&self, _: &mut dyn Iterator<Item = &str>, why: Flush) -> io::Result<bool> {
@@ -242,13 +242,13 @@ impl File for Descriptor {
         self.process.flush(why, |_| self.inode..self.inode + 1)
     }
 
-    fn try_lock(&self, sharing: Sharing) -> io::Result<bool> {
+    fn try_lock(&self, mode: LockMode) -> io::Result<bool> {
         self.process.machine.call(self.process.id, Call::Read, |state, fails| {
             self.release(state);
-            let excludes = |lock: &HeldLock| [lock.sharing, sharing].contains(&Sharing::Exclusive);
+            let excludes = |lock: &HeldLock| [lock.mode, mode].contains(&LockMode::Exclusive);
             let is_free =
                 !fails && !state.locks.iter().any(|lock| lock.inode == self.inode && excludes(lock));
-            let lock = HeldLock { inode: self.inode, process: self.process.id, descriptor: self.id, sharing };
+            let lock = HeldLock { inode: self.inode, process: self.process.id, descriptor: self.id, mode };
             state.locks.extend(is_free.then_some(lock));
             Ok(is_free)
         })

@@ -4,7 +4,7 @@ use super::files::Files;
 use super::machine::Fault;
 use super::scene::{Scene, say};
 use crate::Store;
-use crate::backend::file::disk::Kind;
+use crate::backend::file::disk::FileKind;
 use crate::backend::{Collection, derived};
 
 const DERIVED: &str = ".sheaf/cache/derived";
@@ -44,7 +44,7 @@ fn a_power_cut_brings_back_no_cached_text_of_a_deleted_chat() {
             ("x.lock", vec![]),
         ];
         for (name, bytes) in derived {
-            files.create(&format!("{DERIVED}/{name}"), Kind::File).unwrap();
+            files.create(&format!("{DERIVED}/{name}"), FileKind::File).unwrap();
             files.overwrite(&format!("{DERIVED}/{name}"), &bytes);
         }
         files.inodes().for_each(|inode| files.flush(inode));

@@ -5,7 +5,7 @@ use super::files::Files;
 use super::machine::{Fault, Machine};
 use super::run::{config, open};
 use super::scene::{LOG, SESSION, Scene, save, say, texts, title};
-use crate::backend::file::disk::Kind;
+use crate::backend::file::disk::FileKind;
 use crate::{Error, NewSession, Result, Store};
 
 fn rename(store: &Store) -> Result<()> {
@@ -160,7 +160,7 @@ fn a_directory_in_a_files_place_does_not_stop_recovery() {
         let scene = Scene::new(None);
         say_and_rename(&scene);
         let store = scene.restart_after(|files| {
-            files.name(&[(path, None)]).and_then(|()| files.create(path, Kind::Dir)).unwrap();
+            files.name(&[(path, None)]).and_then(|()| files.create(path, FileKind::Dir)).unwrap();
         });
         assert_eq!(texts(&store, "b").unwrap(), ["old", "new"]);
         assert!(

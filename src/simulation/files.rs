@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 
 use fastrand::Rng;
 
-use crate::backend::file::disk::{Kind, Stamp, Stat};
+use crate::backend::file::disk::{FileKind, Stamp, Stat};
 
 /// Far smaller than a real one, so that short writes tear too.
 const SECTOR_BYTES: usize = 96;
@@ -114,10 +114,10 @@ impl Files {
             modified_ns: *modified_ns,
             changed_ns: *changed_ns,
         };
-        Stat { kind: if *is_dir { Kind::Dir } else { Kind::File }, stamp }
+        Stat { kind: if *is_dir { FileKind::Dir } else { FileKind::File }, stamp }
     }
 
-    pub fn list(&self, path: &str) -> io::Result<Vec<(String, Kind)>> {
+    pub fn list(&self, path: &str) -> io::Result<Vec<(String, FileKind)>> {
         let Node { is_dir: true, live, .. } = &self.nodes[self.find(path)?] else {
             return Err(ErrorKind::NotADirectory.into());
         };
@@ -126,9 +126,9 @@ impl Files {
 
     /// The paths of all files below `directory`.
     pub fn walk(&self, directory: &str) -> Vec<String> {
-        let below = |(name, kind): (String, Kind)| {
+        let below = |(name, kind): (String, FileKind)| {
             let path = if directory.is_empty() { name } else { format!("{directory}/{name}") };
-            if kind == Kind::Dir { self.walk(&path) } else { vec![path] }
+            if kind == FileKind::Dir { self.walk(&path) } else { vec![path] }
         };
         self.list(directory).unwrap_or_default().into_iter().flat_map(below).collect()
     }
@@ -139,11 +139,11 @@ impl Files {
         self.walk("").into_iter().filter(|path| self.find(path).is_ok_and(holds)).collect()
     }
 
-    pub fn create(&mut self, path: &str, kind: Kind) -> io::Result<Inode> {
+    pub fn create(&mut self, path: &str, kind: FileKind) -> io::Result<Inode> {
         let content = Content { modified_ns: self.now_ns, changed_ns: self.now_ns, ..Content::default() };
         self.link(self.nodes.len(), path)?;
         let node = Node {
-            is_dir: kind == Kind::Dir,
+            is_dir: kind == FileKind::Dir,
             live: content.clone(),
             durable: content,
             unflushed: Vec::new(),
@@ -179,7 +179,7 @@ impl Files {
     pub fn remove_tree(&mut self, path: &str) -> io::Result<()> {
         for (name, kind) in self.list(path)? {
             let inside = format!("{path}/{name}");
-            if kind == Kind::Dir { self.remove_tree(&inside) } else { self.name(&[(&inside, None)]) }?;
+            if kind == FileKind::Dir { self.remove_tree(&inside) } else { self.name(&[(&inside, None)]) }?;
         }
         self.name(&[(path, None)])
     }

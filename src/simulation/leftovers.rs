@@ -6,7 +6,7 @@ use super::machine::Fault;
 use super::run::{config, open};
 use super::scene::{Scene, say, texts};
 use crate::backend::config::Config;
-use crate::backend::file::disk::Kind;
+use crate::backend::file::disk::FileKind;
 use crate::{Access, Error, SessionId, Store};
 
 const REPORT: &str = "default/conversations/a/workspace/report";
@@ -19,7 +19,7 @@ fn write_report(store: &Store, text: &str) -> crate::Result<()> {
 /// As `mv` does it: the file keeps the time at which it was written.
 fn move_in(files: &mut Files, path: &str) {
     files.name(&[(path, None)]).unwrap();
-    let inode = files.create(path, Kind::File).unwrap();
+    let inode = files.create(path, FileKind::File).unwrap();
     files.write(inode, 0, b"a person's");
     files.set_modified(inode, 1);
 }
@@ -69,8 +69,8 @@ fn what_is_written_after_an_interrupted_delete_is_kept() {
             {
                 let files = &mut scene.machine.state().files;
                 files.now_ns += A_MINUTE_NS;
-                drop(files.create("default/conversations/a", Kind::Dir));
-                let notes = files.create("default/conversations/a/notes", Kind::File).unwrap();
+                drop(files.create("default/conversations/a", FileKind::Dir));
+                let notes = files.create("default/conversations/a/notes", FileKind::File).unwrap();
                 files.write(notes, 0, b"a person's");
             }
             let store = scene.other_process();

@@ -8,7 +8,7 @@ use std::thread::ThreadId;
 use fastrand::Rng;
 
 use super::files::{Files, Inode};
-use crate::backend::file::disk::{Flush, Sharing};
+use crate::backend::file::disk::{Flush, LockMode};
 use crate::sync;
 
 /// What happens at one call.
@@ -72,7 +72,7 @@ pub struct HeldLock {
     pub inode: Inode,
     pub process: usize,
     pub descriptor: usize,
-    pub sharing: Sharing,
+    pub mode: LockMode,
 }
 
 const FULL_FOR_CALLS: usize = 150;

@@ -26,7 +26,7 @@ pub fn config() -> Config {
         journal_min_bytes: 5 << 10,
         journal_max_bytes: 9 << 10,
         ring_bytes: 256,
-        fact_buckets: 1,
+        summary_buckets: 1,
         checkpoint_after: None,
         flush_one_by_one: 100,
     };

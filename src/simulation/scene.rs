@@ -9,7 +9,7 @@ use super::files::Files;
 use super::machine::{Fault, Machine};
 use super::run::{Verdict, config, open};
 use crate::backend::config::Config;
-use crate::backend::file::disk::{Flush, Kind};
+use crate::backend::file::disk::{FileKind, Flush};
 use crate::{NewMessage, NewSession, Result, Store, sync};
 
 pub const LOG: &str = "default/conversations/a/messages.jsonl";
@@ -151,7 +151,7 @@ pub fn save(files: &mut Files, path: &str, change: impl FnOnce(&str) -> String) 
     let text = change(&files.text(path));
     files.now_ns += 1000;
     files.name(&[(path, None)]).unwrap();
-    let inode = files.create(path, Kind::File).unwrap();
+    let inode = files.create(path, FileKind::File).unwrap();
     files.write(inode, 0, text.as_bytes());
     files.flush(inode);
     files.flush(files.find(path.rsplit_once('/').unwrap().0).unwrap());

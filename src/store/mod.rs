@@ -11,7 +11,7 @@ use crate::admin::export::{self, ExportFormat};
 use crate::admin::import::{self, ImportEvent, ImportOptions};
 use crate::admin::kinds::AnyKind;
 use crate::admin::stats::{self, Stats};
-use crate::backend::{Backend, Finding, Mend};
+use crate::backend::{Backend, CheckMode, Finding};
 use crate::error::{Damage, Result};
 use crate::model::SessionId;
 use crate::options::Options;
@@ -142,12 +142,12 @@ impl Store {
 
     /// Verifies every file in every namespace, and changes nothing.
     pub fn check(&self) -> Result<Vec<Finding>> {
-        check::check(&self.repo, Mend::Nothing)
+        check::check(&self.repo, CheckMode::Report)
     }
 
     /// Verifies the store and carries out each finding's repair. Bytes are set aside, never discarded.
     pub fn repair(&self) -> Result<Vec<Finding>> {
-        check::check(&self.repo, Mend::Repair)
+        check::check(&self.repo, CheckMode::Repair)
     }
 
     /// What this handle has moved to `.sheaf/lost+found/` since the last call, such as a torn line. Each is

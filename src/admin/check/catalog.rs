@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::backend::{Finding, Folder, Mend};
+use crate::backend::{CheckMode, Finding, Folder};
 use crate::error::{Damage, Error, Result};
 use crate::model::{LlmConfig, Secret, SecretForm, Upload};
 use crate::repo::catalog::names::{self, Named};
@@ -12,7 +12,7 @@ use crate::repo::{Document, Documents, Reads, Repo, documents};
 pub fn check_name<T: Named>(
     repo: &Repo,
     folder: &Folder,
-    _: Mend,
+    _: CheckMode,
     findings: &mut Vec<Finding>,
 ) -> Result<()> {
     let Some(document) = read::<T>(repo, folder)? else { return Ok(()) };
@@ -24,7 +24,12 @@ pub fn check_name<T: Named>(
     Ok(())
 }
 
-pub fn check_api_key(repo: &Repo, folder: &Folder, mend: Mend, findings: &mut Vec<Finding>) -> Result<()> {
+pub fn check_api_key(
+    repo: &Repo,
+    folder: &Folder,
+    mode: CheckMode,
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
     let Some(config) = read::<LlmConfig>(repo, folder)? else { return Ok(()) };
     let form = config.api_key.as_ref().map(Secret::form);
     if !matches!(form, Some(SecretForm::Clear(key)) if !key.is_empty() && key != Secret::MASK) {
@@ -35,14 +40,14 @@ pub fn check_api_key(repo: &Repo, folder: &Folder, mend: Mend, findings: &mut Ve
         false => ("its API key is in clear; set SHEAF_SECRET_KEY so that repair can encrypt it", None),
     };
     findings.push(Finding::new(Damage::new(folder.join(LlmConfig::FILE), None, problem), repair));
-    if mend == Mend::Repair && repair.is_some() {
+    if mode == CheckMode::Repair && repair.is_some() {
         // Every write encrypts.
         Documents::<LlmConfig>::new(repo).update(config.id, |_| {})?;
     }
     Ok(())
 }
 
-pub fn check_upload(repo: &Repo, folder: &Folder, _: Mend, findings: &mut Vec<Finding>) -> Result<()> {
+pub fn check_upload(repo: &Repo, folder: &Folder, _: CheckMode, findings: &mut Vec<Finding>) -> Result<()> {
     let Some(upload) = read::<Upload>(repo, folder)? else { return Ok(()) };
     let verified = Uploads::uploads(repo).open(upload.id).and_then(|mut content| {
         io::copy(&mut content, &mut io::sink()).map_err(|cause| Error::io(folder.path(), cause))

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::backend::{Finding, Folder, Mend, Order, View};
+use crate::backend::{CheckMode, Finding, Folder, Order, View};
 use crate::error::{Damage, Error, Result};
 use crate::model::{Conversation, ConversationKind, Session};
 use crate::repo::chats::files;
@@ -12,13 +12,13 @@ use crate::repo::{Documents, Locks, Reads, Repo, Writes, documents};
 
 pub const NEW_SESSION: &str = "write a new one that is pinned, so that no prune takes the chat";
 
-pub fn check_blobs(repo: &Repo, folder: &Folder, _: Mend, findings: &mut Vec<Finding>) -> Result<()> {
+pub fn check_blobs(repo: &Repo, folder: &Folder, _: CheckMode, findings: &mut Vec<Finding>) -> Result<()> {
     let damage = repo.read(std::slice::from_ref(folder), |view| damaged_blobs(view, folder))?;
     findings.extend(damage.into_iter().map(|damage| Finding::new(damage, None)));
     Ok(())
 }
 
-pub fn check_chat(repo: &Repo, folder: &Folder, mend: Mend, findings: &mut Vec<Finding>) -> Result<()> {
+pub fn check_chat(repo: &Repo, folder: &Folder, mode: CheckMode, findings: &mut Vec<Finding>) -> Result<()> {
     let only = std::slice::from_ref(folder);
     if repo.read(only, |view| lost_session(view, folder))?.is_some() {
         let path = folder.join(files::SESSION);
@@ -26,7 +26,7 @@ pub fn check_chat(repo: &Repo, folder: &Folder, mend: Mend, findings: &mut Vec<F
         if findings.iter().all(|finding| finding.damage.path != path) {
             findings.push(Finding::new(Damage::new(path, None, "the file is missing"), Some(NEW_SESSION)));
         }
-        if mend == Mend::Repair {
+        if mode == CheckMode::Repair {
             repo.write(Ok(Locks::of(folder.clone())), |tx| {
                 lost_session(tx, folder)?
                     .map(|session| documents::write(tx, folder, None, session))
@@ -47,7 +47,7 @@ pub fn check_chat(repo: &Repo, folder: &Folder, mend: Mend, findings: &mut Vec<F
             Damage::new(folder.join(files::SESSION), None, problem),
             Some("make it a top-level session"),
         ));
-        if mend == Mend::Repair {
+        if mode == CheckMode::Repair {
             Documents::<Session>::new(repo).update(&session.id, |session| session.parent = None)?;
         }
     }

@@ -5,7 +5,7 @@ mod chats;
 mod perspectives;
 
 use super::ledger;
-use crate::backend::{Finding, Folder, Mend, is_folder_name};
+use crate::backend::{CheckMode, Finding, Folder, is_folder_name};
 use crate::error::{Error, Result};
 use crate::graph::{Perspective, memories};
 use crate::model::{Agent, LlmConfig, Upload};
@@ -13,7 +13,7 @@ use crate::repo::chats::files;
 use crate::repo::{Document, Reads, Repo, Scope};
 
 /// Adds what is wrong with one folder to the findings.
-type Check = fn(&Repo, &Folder, Mend, &mut Vec<Finding>) -> Result<()>;
+type Check = fn(&Repo, &Folder, CheckMode, &mut Vec<Finding>) -> Result<()>;
 
 const CHECKS: &[(&str, Check)] = &[
     (files::COLLECTION, chats::check_blobs),
@@ -33,19 +33,19 @@ const CONSEQUENCES: &[(&str, &str)] = &[
     (files::AMENDMENTS, "so undo what the line retracted or amended"),
 ];
 
-pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
+pub fn check(repo: &Repo, mode: CheckMode) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (_, repo) in repo.namespaces()? {
         for perspective in Perspective::all(&repo)? {
             run(
                 &[(memories::COLLECTION, perspectives::check_revisions)],
                 perspective.repo(),
-                mend,
+                mode,
                 &mut findings,
             )?;
         }
     }
-    findings.extend(repo.backend().check(mend)?);
+    findings.extend(repo.backend().check(mode)?);
     for Finding { damage, repair } in &mut findings {
         let consequence = CONSEQUENCES.iter().find(|(file, _)| damage.path.rsplit('/').next() == Some(file));
         repair
@@ -55,20 +55,20 @@ pub fn check(repo: &Repo, mend: Mend) -> Result<Vec<Finding>> {
     }
     findings.extend(ledger::unfinished_restore(repo)?.map(|damage| Finding::new(damage, None)));
     for (_, repo) in repo.namespaces()? {
-        run(CHECKS, &repo, mend, &mut findings)?;
+        run(CHECKS, &repo, mode, &mut findings)?;
         for perspective in Perspective::all(&repo)? {
-            run(PERSPECTIVE_CHECKS, perspective.repo(), mend, &mut findings)?;
+            run(PERSPECTIVE_CHECKS, perspective.repo(), mode, &mut findings)?;
         }
     }
     Ok(findings)
 }
 
-fn run(checks: &[(&str, Check)], repo: &Repo, mend: Mend, findings: &mut Vec<Finding>) -> Result<()> {
+fn run(checks: &[(&str, Check)], repo: &Repo, mode: CheckMode, findings: &mut Vec<Finding>) -> Result<()> {
     for (kind, check) in checks {
         let collection = repo.collection(kind);
         let names = repo.read(&[], |view| view.folders(&collection))?;
         for name in names.iter().filter(|name| is_folder_name(name)) {
-            match check(repo, &collection.folder(name), mend, findings) {
+            match check(repo, &collection.folder(name), mode, findings) {
                 // The backend has reported the files that cannot be read.
                 Err(Error::Damaged(_) | Error::Io { .. }) => {}
                 checked => checked?,

@@ -7,13 +7,13 @@ use super::commit::recovery;
 use super::disk::marker;
 use super::disk::paths;
 use super::disk::root::Root;
-use super::disk::{Flush, Sharing};
-use super::journal::dirty::Touched;
-use super::journal::file::Place;
-use super::log::FactsCache;
-use super::shared::files::{Control, Presence};
+use super::disk::{Flush, LockMode};
+use super::journal::dirty::DirtyPaths;
+use super::journal::file::Position;
+use super::log::SummaryCache;
+use super::shared::files::{EngineFiles, Presence};
 use super::shared::lock::{Lock, Stripes, lock_stripes, stripes_of};
-use super::shared::state::{Phase, RingPlace, State};
+use super::shared::state::{Phase, RingPosition, State};
 use crate::backend::Folder;
 use crate::backend::config::{Access, Config};
 use crate::error::{Error, Result};
@@ -30,51 +30,51 @@ pub struct Engine {
 
 #[derive(Default)]
 struct Attached {
-    control: Option<Arc<Control>>,
+    control: Option<Arc<EngineFiles>>,
     _presence: Option<Presence>,
     /// A read-only handle could not trust the state. That holds until a writer moves it on.
     unrecovered: Option<(Option<Progress>, Stripes)>,
 }
 
-type Progress = (RingPlace, Place, Stripes);
+type Progress = (RingPosition, Position, Stripes);
 
 fn progress(state: &State) -> Progress {
-    (state.ring_place(), state.tail.end, state.tail.uncounted)
+    (state.ring_position(), state.tail.end, state.tail.uncounted)
 }
 
 /// The engine's files and their state at one moment.
 #[derive(Default)]
 pub struct Snapshot {
     /// `None` for a read-only handle on a store that no writer is keeping.
-    pub live: Option<(Arc<Control>, State)>,
+    pub live: Option<(Arc<EngineFiles>, State)>,
     /// The folders that may hold half a commit, which a read-only handle cannot finish.
     pub unrecovered: Stripes,
     /// It moves with every commit, even if the ring cannot be trusted to say what changed.
-    pub place: RingPlace,
+    pub place: RingPosition,
 }
 
 /// Directory locks, under which no commit is half applied.
-pub struct Admission {
+pub struct LockGuard {
     pub snapshot: Snapshot,
     pub stripes: Stripes,
     _locks: Vec<Lock>,
 }
 
 impl Snapshot {
-    pub fn of(control: Arc<Control>, state: State) -> Self {
-        Self { live: Some((control, state)), unrecovered: 0, place: state.ring_place() }
+    pub fn of(control: Arc<EngineFiles>, state: State) -> Self {
+        Self { live: Some((control, state)), unrecovered: 0, place: state.ring_position() }
     }
 
     /// The folders that commits have changed since `from`, or `None` if that is not known.
-    pub fn changed_since(&self, from: RingPlace) -> Option<Vec<Folder>> {
+    pub fn changed_since(&self, from: RingPosition) -> Option<Vec<Folder>> {
         match &self.live {
             Some((control, _)) => control.state.changed(from, self.place),
             None => (from == self.place).then(Vec::new),
         }
     }
 
-    pub fn facts(&self) -> &FactsCache {
-        self.live.as_ref().map_or(FactsCache::NONE, |(control, _)| &control.facts)
+    pub fn summary_cache(&self) -> &SummaryCache {
+        self.live.as_ref().map_or(SummaryCache::NONE, |(control, _)| &control.summary_cache)
     }
 
     pub fn generation(&self) -> Option<u64> {
@@ -109,7 +109,7 @@ impl Engine {
             match (control.zip(state), unrecovered) {
                 (Some((control, state)), None) => return Ok(Snapshot::of(control, state)),
                 (Some((_, state)), Some((seen, unrecovered))) if seen == Some(progress(&state)) => {
-                    return Ok(Snapshot { live: None, unrecovered, place: state.ring_place() });
+                    return Ok(Snapshot { live: None, unrecovered, place: state.ring_position() });
                 }
                 (None, _) if self.is_read_only() && attempt > 0 => {
                     let unrecovered = unrecovered.map_or(0, |(_, stripes)| stripes);
@@ -121,23 +121,23 @@ impl Engine {
         Err(self.unsettled())
     }
 
-    pub fn admit(&self, folders: &[Folder], sharing: Sharing) -> Result<Admission> {
-        self.admit_to(stripes_of(folders, &self.config), sharing)
+    pub fn lock_folders(&self, folders: &[Folder], mode: LockMode) -> Result<LockGuard> {
+        self.lock_stripes(stripes_of(folders, &self.config), mode)
     }
 
-    pub fn admit_to_everything(&self, sharing: Sharing) -> Result<Admission> {
-        self.admit_to(Stripes::MAX >> (Stripes::BITS - self.config.tuning.stripes), sharing)
+    pub fn lock_everything(&self, mode: LockMode) -> Result<LockGuard> {
+        self.lock_stripes(Stripes::MAX >> (Stripes::BITS - self.config.tuning.stripes), mode)
     }
 
-    fn admit_to(&self, stripes: Stripes, sharing: Sharing) -> Result<Admission> {
-        if stripes == 0 && sharing == Sharing::Shared {
+    fn lock_stripes(&self, stripes: Stripes, mode: LockMode) -> Result<LockGuard> {
+        if stripes == 0 && mode == LockMode::Shared {
             // A listing looks at the state itself.
-            return Ok(Admission { snapshot: Snapshot::default(), stripes, _locks: Vec::new() });
+            return Ok(LockGuard { snapshot: Snapshot::default(), stripes, _locks: Vec::new() });
         }
-        let mut may_checkpoint = sharing == Sharing::Exclusive;
+        let mut may_checkpoint = mode == LockMode::Exclusive;
         for _ in 0..ATTEMPTS {
-            let era = self.era();
-            let locks = lock_stripes(&self.root, &self.config, stripes, sharing, era)?;
+            let open_id = self.open_id();
+            let locks = lock_stripes(&self.root, &self.config, stripes, mode, open_id)?;
             let snapshot = self.snapshot()?;
             let pending = snapshot.live.as_ref().map_or(snapshot.unrecovered, |(_, state)| state.pending());
             // A living writer would still hold the lock, so such records are a dead one's.
@@ -150,9 +150,9 @@ impl Engine {
             {
                 // A writer that died while erasing has left the text in the journal, and this may be its retry.
                 log_failure(self.checkpoint());
-            } else if snapshot.live.as_ref().is_none_or(|(control, _)| Some(control.era) == era) {
+            } else if snapshot.live.as_ref().is_none_or(|(control, _)| Some(control.open_id) == open_id) {
                 // Had the files changed, the locks might be on files that are gone.
-                return Ok(Admission { snapshot, stripes, _locks: locks });
+                return Ok(LockGuard { snapshot, stripes, _locks: locks });
             }
         }
         Err(self.unsettled())
@@ -165,7 +165,7 @@ impl Engine {
 
     /// Counts the records that a writer wrote just before it died or failed. Were they passed over, someone could
     /// find such a commit absent, and recovery would replay it after a power cut.
-    pub fn lock_journal(&self) -> Result<(Lock, Arc<Control>, State)> {
+    pub fn lock_journal(&self) -> Result<(Lock, Arc<EngineFiles>, State)> {
         let (lock, control, mut state) = self.locked(paths::JOURNAL_LOCK)?;
         if std::mem::take(&mut state.tail.uncounted) != 0 {
             while let Some((record, end)) = control.journal.read(state.tail.end)? {
@@ -177,15 +177,17 @@ impl Engine {
     }
 
     /// Takes the flush lock or the journal lock of a healthy store.
-    fn locked(&self, path: &str) -> Result<(Lock, Arc<Control>, State)> {
+    fn locked(&self, path: &str) -> Result<(Lock, Arc<EngineFiles>, State)> {
         if self.is_read_only() {
             return Err(Error::NeedsRecovery);
         }
         for _ in 0..ATTEMPTS {
-            let era = self.era();
-            let lock = Lock::acquire(&self.root, &self.config, path, Sharing::Exclusive, era)?;
+            let open_id = self.open_id();
+            let lock = Lock::acquire(&self.root, &self.config, path, LockMode::Exclusive, open_id)?;
             match self.state_under_lock()? {
-                Some((control, state)) if Some(control.era) == era => return Ok((lock, control, state)),
+                Some((control, state)) if Some(control.open_id) == open_id => {
+                    return Ok((lock, control, state));
+                }
                 Some(_) => continue,
                 None => {}
             }
@@ -196,7 +198,7 @@ impl Engine {
     }
 
     /// The state as the holder of either lock sees it, or `None` if the store needs healing.
-    pub fn state_under_lock(&self) -> Result<Option<(Arc<Control>, State)>> {
+    pub fn state_under_lock(&self) -> Result<Option<(Arc<EngineFiles>, State)>> {
         let Some(control) = sync::read(&self.attached).control.clone() else { return Ok(None) };
         // A checkpoint holds both locks, so one that is seen under way has been abandoned.
         let state = control.healthy_state()?.filter(|state| state.head.phase != Phase::Resetting);
@@ -226,11 +228,11 @@ impl Engine {
     }
 
     pub fn lock(&self, path: &str) -> Result<Lock> {
-        Lock::acquire(&self.root, &self.config, path, Sharing::Exclusive, None)
+        Lock::acquire(&self.root, &self.config, path, LockMode::Exclusive, None)
     }
 
-    fn era(&self) -> Option<u64> {
-        sync::read(&self.attached).control.as_ref().map(|control| control.era)
+    fn open_id(&self) -> Option<u64> {
+        sync::read(&self.attached).control.as_ref().map(|control| control.open_id)
     }
 
     /// Opens the engine's files afresh, and recovers the store if it needs that.
@@ -241,14 +243,14 @@ impl Engine {
         if let Some(previous) = previous.filter(|_| !self.is_read_only())
             && self.root.stat(paths::JOURNAL)?.is_none()
         {
-            let mut touched = Touched::default();
+            let mut touched = DirtyPaths::default();
             previous.journal.replay(|record| touched.add(&record))?;
             if !touched.directories.is_empty() {
                 touched.flush_all(&self.root, Flush::Orphans)?;
             }
         }
         let presence = Presence::join(&self.root, &self.config)?;
-        let Some(control) = Control::open(&self.root, &self.config)? else {
+        let Some(control) = EngineFiles::open(&self.root, &self.config)? else {
             *sync::write(&self.attached) = Attached::default();
             return Ok(());
         };

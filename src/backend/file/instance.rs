@@ -11,7 +11,7 @@ use super::disk::root::Root;
 use super::engine::{Engine, log_failure};
 use super::headers::index::Index;
 use super::headers::listing::Sources;
-use super::shared::state::RingPlace;
+use super::shared::state::RingPosition;
 use super::watch::{Watched, Watcher};
 use crate::backend::config::Config;
 use crate::backend::feed::Feed;
@@ -71,7 +71,7 @@ impl Instance {
             };
             let ((end, edited), left) = (self.feed.since(position), wait.saturating_sub(began.elapsed()));
             if Some(cursor_at(end)) != after || left.is_zero() {
-                let committed = now.changed_since(RingPlace { generation, offset });
+                let committed = now.changed_since(RingPosition { generation, offset });
                 let folders = committed.zip(edited).map(|(committed, edited)| [committed, edited].concat());
                 return Ok(Changes { cursor: cursor_at(end), folders });
             }

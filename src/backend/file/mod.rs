@@ -22,13 +22,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use self::disk::root::Root;
-use self::disk::{Disk, OsDisk, Sharing};
+use self::disk::{Disk, LockMode, OsDisk};
 use self::disk::{paths, tree};
 use self::instance::Instance;
 use self::repair::check;
 use self::view::Locked;
 use super::config::Config;
-use super::{Backend, Changes, Collection, Cursor, Finding, Folder, Mend, Schema, Staged, Txn, View};
+use super::{Backend, Changes, CheckMode, Collection, Cursor, Finding, Folder, Schema, Staged, Txn, View};
 use crate::error::{Damage, Error, Result};
 
 pub struct FileBackend {
@@ -113,7 +113,7 @@ impl Backend for FileBackend {
         let instance = self.instance()?;
         Ok(Box::new(Locked {
             instance,
-            admission: instance.engine.admit(folders, Sharing::Shared)?,
+            guard: instance.engine.lock_folders(folders, LockMode::Shared)?,
             seen: None,
         }))
     }
@@ -122,7 +122,7 @@ impl Backend for FileBackend {
         let instance = self.instance()?;
         Ok(Box::new(Locked {
             instance,
-            admission: instance.engine.admit_to_everything(Sharing::Shared)?,
+            guard: instance.engine.lock_everything(LockMode::Shared)?,
             seen: None,
         }))
     }
@@ -133,8 +133,8 @@ impl Backend for FileBackend {
 
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>> {
         let instance = self.writer()?;
-        let admission = instance.engine.admit(folders, Sharing::Exclusive)?;
-        Ok(Box::new(Locked { instance, admission, seen: Some(Default::default()) }))
+        let guard = instance.engine.lock_folders(folders, LockMode::Exclusive)?;
+        Ok(Box::new(Locked { instance, guard, seen: Some(Default::default()) }))
     }
 
     fn stage(&self, content: &mut dyn Read) -> Result<Staged> {
@@ -169,9 +169,9 @@ impl Backend for FileBackend {
         root.make_dirs("", paths::DERIVED).ok().map(|()| root.path().join(paths::DERIVED))
     }
 
-    fn check(&self, mend: Mend) -> Result<Vec<Finding>> {
-        let instance = if mend == Mend::Repair { self.writer() } else { self.instance() }?;
-        check::Checker { engine: &instance.engine, schema: &*self.schema, mend }.run()
+    fn check(&self, mode: CheckMode) -> Result<Vec<Finding>> {
+        let instance = if mode == CheckMode::Repair { self.writer() } else { self.instance() }?;
+        check::Checker { engine: &instance.engine, schema: &*self.schema, mode }.run()
     }
 
     fn take_notices(&self) -> Vec<Damage> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::disk::paths;
 use super::disk::root::{Root, Stream, join, parent};
 use super::disk::tree::{is_misspelled, refuse_links, walk};
-use super::disk::{Kind, Mode};
-use super::log::{FactsCache, Log};
+use super::disk::{FileKind, OpenMode};
+use super::log::{Log, SummaryCache};
 use crate::backend::{
     Collection, Entry, Folder, Key, LogReader, LogState, MemoryLog, Order, Row, Scan, Seqs, View, check_entry,
 };
@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     pub root: &'a Root,
-    pub facts: &'a FactsCache,
+    pub summary_cache: &'a SummaryCache,
     /// The generation for which key indexes may be kept, if any may.
     pub generation: Option<u64>,
     /// Is told of each entry that is looked at.
@@ -31,7 +31,7 @@ impl Reader<'_> {
     }
 
     fn log(&self, folder: &Folder, log: &str) -> Result<Option<Log>> {
-        Log::open(self.root, self.facts, &self.locate(folder, log)?, Mode::Read)
+        Log::open(self.root, self.summary_cache, &self.locate(folder, log)?, OpenMode::Read)
     }
 }
 
@@ -42,12 +42,12 @@ impl View for Reader<'_> {
 
     fn size(&self, folder: &Folder, entry: &str) -> Result<Option<u64>> {
         let stat = self.root.stat(&self.locate(folder, entry)?)?;
-        Ok(stat.filter(|stat| stat.kind == Kind::File).map(|stat| stat.stamp.len))
+        Ok(stat.filter(|stat| stat.kind == FileKind::File).map(|stat| stat.stamp.len))
     }
 
     fn open(&self, folder: &Folder, entry: &str) -> Result<Option<Box<dyn Read + Send>>> {
         let path = self.locate(folder, entry)?;
-        let Some(file) = self.root.open_if_present(&path, Mode::Read)? else {
+        let Some(file) = self.root.open_if_present(&path, OpenMode::Read)? else {
             if is_misspelled(entry)
                 && self.root.list(parent(&path))?.iter().any(|(name, _)| join(parent(&path), name) == path)
             {
@@ -56,7 +56,8 @@ impl View for Reader<'_> {
             return Ok(None);
         };
         let stat = file.stat()?;
-        Ok((stat.kind == Kind::File).then(|| Box::new(Stream { file, offset: 0, end: stat.stamp.len }) as _))
+        Ok((stat.kind == FileKind::File)
+            .then(|| Box::new(Stream { file, offset: 0, end: stat.stamp.len }) as _))
     }
 
     fn entries(&self, folder: &Folder, directory: &str) -> Result<Vec<Entry>> {
@@ -70,9 +71,11 @@ impl View for Reader<'_> {
         walk(self.root, &start, &mut |path, name, kind| {
             let entry = &path[folder.path().len() + 1..];
             // As reading does, it follows a link only at the top of the folder.
-            if (kind == Kind::File || !entry.contains('/') || is_misspelled(name)) && !paths::is_temp(name) {
+            if (kind == FileKind::File || !entry.contains('/') || is_misspelled(name))
+                && !paths::is_temp(name)
+            {
                 let size = match self.root.stat(path)? {
-                    Some(stat) => (stat.kind == Kind::File).then_some(stat.stamp.len),
+                    Some(stat) => (stat.kind == FileKind::File).then_some(stat.stamp.len),
                     None => is_misspelled(name).then_some(0),
                 };
                 entries.extend(size.map(|size| Entry { name: entry.into(), size }));
@@ -86,9 +89,9 @@ impl View for Reader<'_> {
     fn log_state(&self, folder: &Folder, log: &str) -> Result<LogState> {
         let path = self.locate(folder, log)?;
         let Some(stat) = self.root.stat(&path)? else { return Ok(LogState::default()) };
-        match self.facts.get(&path, stat.stamp) {
-            Some(facts) => Ok(facts.state),
-            None => Ok(self.log(folder, log)?.map(|log| log.facts.state).unwrap_or_default()),
+        match self.summary_cache.get(&path, stat.stamp) {
+            Some(summary) => Ok(summary.state),
+            None => Ok(self.log(folder, log)?.map(|log| log.summary.state).unwrap_or_default()),
         }
     }
 

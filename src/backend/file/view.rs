@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::commit::abandoned;
 use super::commit::group::Job;
 use super::commit::prepare::Preparer;
-use super::engine::Admission;
+use super::engine::LockGuard;
 use super::headers::stamps;
 use super::instance::Instance;
 use super::journal::file::Encoded;
@@ -22,16 +22,16 @@ use crate::error::{Error, Result};
 
 pub struct Locked<'a> {
     pub instance: &'a Instance,
-    pub admission: Admission,
+    pub guard: LockGuard,
     /// For a writer: the documents read so far, so that a person's edit since is not overwritten.
     pub seen: Option<RefCell<HashMap<String, Option<Hash>>>>,
 }
 
 impl Locked<'_> {
     fn reader(&self) -> Reader<'_> {
-        let (engine, snapshot) = (&self.instance.engine, &self.admission.snapshot);
+        let (engine, snapshot) = (&self.instance.engine, &self.guard.snapshot);
         let generation = snapshot.generation().filter(|_| !engine.is_read_only());
-        Reader { root: &engine.root, facts: snapshot.facts(), generation, note: &|_| {} }
+        Reader { root: &engine.root, summary_cache: snapshot.summary_cache(), generation, note: &|_| {} }
     }
 }
 
@@ -93,19 +93,23 @@ impl Txn for Locked<'_> {
             return Ok(());
         }
         let (instance, seen) = (self.instance, self.seen.take().unwrap_or_default().into_inner());
-        let (engine, snapshot) = (&instance.engine, &self.admission.snapshot);
+        let (engine, snapshot) = (&instance.engine, &self.guard.snapshot);
         let generation = snapshot.generation().ok_or(Error::ReadOnly)?;
         let mend = |folder: &Folder, path: &str, aside_from| {
             let rewrite = || rewrite(&engine.root, path, Rewrite { aside_from, ..Rewrite::default() });
             engine.flusher()?.mend(std::slice::from_ref(folder), rewrite)
         };
         if changes.iter().any(|change| change.remove || change.erase == Erasure::Folder) {
-            abandoned::remove_noted(&engine.root, &engine.config, self.admission.stripes)?;
+            abandoned::remove_noted(&engine.root, &engine.config, self.guard.stripes)?;
         }
-        let preparer = Preparer { root: &engine.root, facts: snapshot.facts(), seen: &seen, mend: &mend };
+        let preparer = Preparer {
+            root: &engine.root,
+            summary_cache: snapshot.summary_cache(),
+            seen: &seen,
+            mend: &mend,
+        };
         let (folders, prepared) = preparer.prepare(changes)?;
-        let record =
-            Record { stripes: self.admission.stripes, time_ns: engine.root.disk().now_ns(), folders };
+        let record = Record { stripes: self.guard.stripes, time_ns: engine.root.disk().now_ns(), folders };
         let job = Job { encoded: Encoded::new(&record)?, record, prepared, generation };
         let outcome = instance.committer.commit(engine, job);
         instance.timer.arm(engine);

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use notify::event::{CreateKind, ModifyKind, RenameMode};
 use notify::{Event, EventKind, EventKindMask, RecommendedWatcher as System, RecursiveMode, Watcher as _};
 
-use super::disk::Kind;
+use super::disk::FileKind;
 use super::disk::paths::MARKER;
 use super::disk::root::{Root, join};
 use super::disk::tree::COLLECTION_DEPTH;
@@ -157,8 +157,8 @@ impl Watched {
         let entries = self.root.list(path).map_err(|error| notify::Error::generic(&error.to_string()))?;
         let is_collection = self.schema.is_collection(path);
         entries.into_iter().try_for_each(|(name, kind)| match kind {
-            Kind::Dir if !is_collection => self.watch(system, &join(path, &name), false),
-            Kind::Other if self.root.is_dir(&join(path, &name)).unwrap_or(false) => {
+            FileKind::Dir if !is_collection => self.watch(system, &join(path, &name), false),
+            FileKind::Other if self.root.is_dir(&join(path, &name)).unwrap_or(false) => {
                 self.watch(system, &join(path, &name), true)
             }
             _ => Ok(()),

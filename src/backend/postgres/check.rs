@@ -6,14 +6,14 @@ use super::PostgresBackend;
 use super::statement::sql;
 use super::upgrade::outdated;
 use crate::backend::config::Access;
-use crate::backend::{Backend, Change, Collection, EntryKind, Finding, Folder, Mend, Order, View};
+use crate::backend::{Backend, Change, CheckMode, Collection, EntryKind, Finding, Folder, Order, View};
 use crate::error::{Damage, Error, Result};
 use crate::text;
 
 const FOLDERS_PER_COMMIT: usize = 64;
 
 impl PostgresBackend {
-    pub(super) fn verify(&self, mend: Mend) -> Result<Vec<Finding>> {
+    pub(super) fn verify(&self, mode: CheckMode) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         for collection in self.collections()? {
             let mut stale = Vec::new();
@@ -33,7 +33,7 @@ impl PostgresBackend {
                     stale.push(folder);
                 }
             }
-            if mend == Mend::Repair {
+            if mode == CheckMode::Repair {
                 self.recompute(&stale)?;
             }
         }

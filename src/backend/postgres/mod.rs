@@ -35,7 +35,7 @@ use self::txn::Locked;
 use self::url::Settings;
 use super::config::{Access, Config, Durability};
 use super::poller::Poller;
-use super::{Backend, Changes, Collection, Cursor, Finding, Folder, Mend, Schema, Staged, Txn, View};
+use super::{Backend, Changes, CheckMode, Collection, Cursor, Finding, Folder, Schema, Staged, Txn, View};
 use crate::error::{Error, Result};
 
 /// Folders share this many advisory locks, so that no commit overflows the server's table of locks.
@@ -109,11 +109,11 @@ impl Backend for PostgresBackend {
         Ok(rows.iter().map(|row| Collection::new(row.get(0))).collect())
     }
 
-    fn check(&self, mend: Mend) -> Result<Vec<Finding>> {
-        if mend == Mend::Repair {
+    fn check(&self, mode: CheckMode) -> Result<Vec<Finding>> {
+        if mode == CheckMode::Repair {
             self.require_write_access()?;
         }
-        self.verify(mend)
+        self.verify(mode)
     }
 }
 

@@ -5,7 +5,7 @@
 //! the notes, which spares it a listing of the whole collection.
 
 use crate::backend::config::Config;
-use crate::backend::file::disk::Sharing;
+use crate::backend::file::disk::LockMode;
 use crate::backend::file::disk::paths::{self, STAGING};
 use crate::backend::file::disk::root::{Root, join};
 use crate::backend::file::shared::lock::{Stripes, stripes_of, try_lock_stripes};
@@ -34,7 +34,7 @@ pub fn remove_noted(root: &Root, config: &Config, held: Stripes) -> Result<()> {
         }
         // Waiting for a lock out of order could deadlock.
         let wanted = stripes_of(std::slice::from_ref(&folder), config) & !held;
-        if let Some(_locks) = try_lock_stripes(root, config, wanted, Sharing::Shared)? {
+        if let Some(_locks) = try_lock_stripes(root, config, wanted, LockMode::Shared)? {
             root.remove_tree(&paths::prepared(folder.path()))?;
             root.remove(&note)?;
         }

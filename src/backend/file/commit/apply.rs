@@ -12,11 +12,11 @@ use crate::backend::file::disk::lost_found::{self, is_remnant, set_aside, set_fi
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Root, ancestors, join, parent};
 use crate::backend::file::disk::tree::walk;
-use crate::backend::file::disk::{Kind, Mode, Stamp};
+use crate::backend::file::disk::{FileKind, OpenMode, Stamp};
 use crate::backend::file::headers::snapshot;
 use crate::backend::file::journal::plan::{Base, EntryPlan, FolderPlan, fold};
 use crate::backend::file::journal::record::Record;
-use crate::backend::file::log::{Facts, FactsCache, Rewrite, rewrite};
+use crate::backend::file::log::{LogSummary, Rewrite, SummaryCache, rewrite};
 use crate::backend::{Erasure, Folder};
 use crate::error::{Error, Result};
 use crate::text;
@@ -33,7 +33,7 @@ const SAME_MOMENT_NS: i64 = 1_000_000_000;
 /// The caller holds the flush lock.
 pub struct Applier<'a> {
     pub root: &'a Root,
-    pub facts: &'a FactsCache,
+    pub summary_cache: &'a SummaryCache,
     /// What the record's owner made ready, if that is this process.
     pub prepared: Option<&'a mut Prepared>,
     /// The page cache may have been lost, so a file that looks right may not be on the disk.
@@ -59,7 +59,7 @@ impl Applier<'_> {
             // A person may have written to the folder since. A file with its old time is what was to be erased.
             let later = plan.removed_ns.saturating_add(SAME_MOMENT_NS);
             walk(self.root, folder.path(), &mut |path, _, kind| match self.root.stat(path)? {
-                Some(found) if kind == Kind::File && found.stamp.modified_ns > later => {
+                Some(found) if kind == FileKind::File && found.stamp.modified_ns > later => {
                     set_file_aside(self.root, path, path, PUT_THERE_SINCE)
                 }
                 _ => Ok(()),
@@ -139,7 +139,7 @@ impl Applier<'_> {
             }
             // In place, since the disk may have no room for a temp file.
             if found == bytes
-                && let Ok(file) = self.root.open(path, Mode::Write)
+                && let Ok(file) = self.root.open(path, OpenMode::Write)
             {
                 return file.write_at(bytes, 0);
             }
@@ -187,7 +187,7 @@ impl Applier<'_> {
             Some(found) if is_same_version(found.stamp, content.stamp) && self.is_linked(path, staged)? => {
                 return Ok(());
             }
-            Some(found) if found.kind == Kind::Dir => {
+            Some(found) if found.kind == FileKind::Dir => {
                 self.root.at(path, self.root.disk().remove_empty_dir(path))?
             }
             Some(found) if self.is_a_persons(found.stamp, plan) => {
@@ -229,7 +229,9 @@ impl Applier<'_> {
 
     fn remove(&self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
         match self.root.stat(path)? {
-            Some(found) if found.kind == Kind::Dir || self.is_a_persons(found.stamp, plan) => return Ok(()),
+            Some(found) if found.kind == FileKind::Dir || self.is_a_persons(found.stamp, plan) => {
+                return Ok(());
+            }
             Some(found) => self.keep_if_foreign(path, found.stamp, plan)?,
             None => {}
         }
@@ -257,17 +259,20 @@ impl Applier<'_> {
             return self.root.rename(&temp, path).and_then(|()| self.note_new_log(path, plan));
         };
         let opened = self.prepared.as_mut().and_then(|prepared| prepared.take_log(path));
-        let facts = opened.as_ref().map(|log| log.facts).or_else(|| self.facts.get(path, found));
-        if let Some(facts) =
-            facts.filter(|facts| facts.stamp == found && found.len == offset && !self.is_recovery)
-            && facts.mend_from.is_none()
-            && facts.state.last_seq < lines.seqs().start
+        let summary = opened.as_ref().map(|log| log.summary).or_else(|| self.summary_cache.get(path, found));
+        if let Some(summary) =
+            summary.filter(|summary| summary.stamp == found && found.len == offset && !self.is_recovery)
+            && summary.mend_from.is_none()
+            && summary.state.last_seq < lines.seqs().start
         {
-            let file = opened.map_or_else(|| self.root.open(path, Mode::Append), |log| Ok(log.file))?;
+            let file = opened.map_or_else(|| self.root.open(path, OpenMode::Append), |log| Ok(log.file))?;
             file.append(&bytes)?;
             let stamp = file.stat()?.stamp;
             if stamp.len == offset + bytes.len() as u64 {
-                self.facts.put(path, &Facts { unflushed_in: self.unflushed_in, ..facts.after(lines, stamp) });
+                self.summary_cache.put(
+                    path,
+                    &LogSummary { unflushed_in: self.unflushed_in, ..summary.after(lines, stamp) },
+                );
             }
             return Ok(());
         }
@@ -283,7 +288,7 @@ impl Applier<'_> {
             return Ok(false);
         };
         let (present, absent) = bytes.split_at(present as usize);
-        let file = self.root.open(path, Mode::Write)?;
+        let file = self.root.open(path, OpenMode::Write)?;
         let follows_a_line = offset == 0 || file.read_range(offset - 1, 1)? == b"\n";
         if !follows_a_line || file.read_range(offset, present.len())? != present {
             return Ok(false);
@@ -292,7 +297,7 @@ impl Applier<'_> {
             file.write_at(present, offset)?;
         }
         if !absent.is_empty() {
-            self.root.open(path, Mode::Append)?.append(absent)?;
+            self.root.open(path, OpenMode::Append)?.append(absent)?;
         }
         Ok(true)
     }
@@ -310,8 +315,10 @@ impl Applier<'_> {
             && let Some(stat) =
                 self.root.stat(path)?.filter(|stat| stat.stamp.len == lines.bytes().len() as u64)
         {
-            self.facts
-                .put(path, &Facts { unflushed_in: self.unflushed_in, ..Facts::of_new(lines, stat.stamp) });
+            self.summary_cache.put(
+                path,
+                &LogSummary { unflushed_in: self.unflushed_in, ..LogSummary::of_new(lines, stat.stamp) },
+            );
         }
         Ok(())
     }

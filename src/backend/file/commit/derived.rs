@@ -4,7 +4,7 @@ use crate::backend::Folder;
 use crate::backend::derived::{PREFIX_BYTES, excludes, list_bytes};
 use crate::backend::file::disk::paths::DERIVED;
 use crate::backend::file::disk::root::{Handle, Root, join};
-use crate::backend::file::disk::{Kind, Mode};
+use crate::backend::file::disk::{FileKind, OpenMode};
 use crate::error::{Error, Result};
 
 /// A writer renames each of its files once, so one further listing is nearly always enough.
@@ -17,10 +17,10 @@ pub fn erase(root: &Root, folder: &Folder) -> Result<()> {
         let mut was_renamed = false;
         for (name, kind) in root.list(DERIVED)? {
             let path = join(DERIVED, &name);
-            if kind != Kind::File || name.ends_with(".lock") {
+            if kind != FileKind::File || name.ends_with(".lock") {
                 continue;
             }
-            was_renamed |= match root.open_if_present(&path, Mode::Read)? {
+            was_renamed |= match root.open_if_present(&path, OpenMode::Read)? {
                 Some(file) if excludes(&sources(&file)?, folder) => false,
                 _ => root.if_present(&path, root.disk().remove_file(&path))?.is_none(),
             };

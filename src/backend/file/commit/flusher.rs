@@ -9,11 +9,11 @@ use crate::backend::Folder;
 use crate::backend::config::Config;
 use crate::backend::file::disk::Flush;
 use crate::backend::file::disk::paths;
-use crate::backend::file::journal::dirty::Touched;
-use crate::backend::file::journal::file::Place;
+use crate::backend::file::journal::dirty::DirtyPaths;
+use crate::backend::file::journal::file::Position;
 use crate::backend::file::journal::record::Record;
 use crate::backend::file::journal::redirty::redirty;
-use crate::backend::file::shared::files::Control;
+use crate::backend::file::shared::files::EngineFiles;
 use crate::backend::file::shared::lock::Lock;
 use crate::backend::file::shared::state::{Head, Phase, State, Tail};
 use crate::error::{Damage, Error, Result};
@@ -21,15 +21,15 @@ use crate::sync;
 
 /// A record that this process wrote, so it need not be read back.
 pub struct Own<'a> {
-    pub start: Place,
-    pub end: Place,
+    pub start: Position,
+    pub end: Position,
     pub record: &'a Record,
     pub prepared: &'a mut Prepared,
 }
 
 pub struct Flusher<'a> {
     pub config: &'a Config,
-    pub control: Arc<Control>,
+    pub control: Arc<EngineFiles>,
     pub state: State,
     pub lock: Lock,
 }
@@ -68,7 +68,7 @@ impl Flusher<'_> {
             let prepared = step.ok().filter(|_| are_prepared_intact).map(|at| &mut *own[at].prepared);
             let mut applier = Applier {
                 root: control.root(),
-                facts: &control.facts,
+                summary_cache: &control.summary_cache,
                 prepared,
                 is_recovery: false,
                 unflushed_in,
@@ -103,7 +103,7 @@ impl Flusher<'_> {
         }
         let (mut doubtful, is_in_doubt) = (Vec::new(), self.state.head.is_flushing_files);
         let known = sync::lock(&control.touched).take(end.epoch).filter(|_| !is_in_doubt);
-        let (from, mut touched) = known.unwrap_or((Place::start(end.epoch), Touched::default()));
+        let (from, mut touched) = known.unwrap_or((Position::start(end.epoch), DirtyPaths::default()));
         let replayed = control.journal.replay_from(from, |record| {
             touched.add(&record);
             doubtful.extend(is_in_doubt.then_some(record));
@@ -119,7 +119,7 @@ impl Flusher<'_> {
         self.reset(&touched.staged)
     }
 
-    pub fn flush_files(&mut self, touched: &Touched) -> Result<()> {
+    pub fn flush_files(&mut self, touched: &DirtyPaths) -> Result<()> {
         let root = self.control.root().clone();
         let is_many = touched.files.len() + touched.directories.len() > self.config.tuning.flush_one_by_one;
         if is_many && touched.flush_all(&root, Flush::Many).map_err(|error| self.suspect(error))? {
@@ -148,7 +148,7 @@ impl Flusher<'_> {
     /// Starts a new epoch. Every file that the old one names is durable.
     pub fn reset(&mut self, staged: &[String]) -> Result<()> {
         let (control, Tail { mut capacity, erases, .. }) = (self.control.clone(), self.state.tail);
-        let start = Place::start(control.root().disk().random());
+        let start = Position::start(control.root().disk().random());
         // If this flush fails, the phase stays, and the next attempt writes another header.
         control.journal.begin_epoch(start.epoch)?;
         if erases || capacity > self.config.tuning.journal_max_bytes {
@@ -203,7 +203,7 @@ impl Flusher<'_> {
             return Ok(());
         }
         if self.state.head.phase == Phase::Flushing {
-            self.control.journal.soil(from, to)?;
+            self.control.journal.write_again(from, to)?;
         }
         self.enter(Phase::Flushing);
         self.control.journal.0.flush(Flush::Commit).map_err(|error| self.suspect(error))?;

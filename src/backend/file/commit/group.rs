@@ -8,12 +8,12 @@ use std::thread::Thread;
 use super::flusher::{Flusher, Own};
 use super::prepare::Prepared;
 use crate::backend::config::Durability;
-use crate::backend::file::disk::Sharing;
+use crate::backend::file::disk::LockMode;
 use crate::backend::file::disk::paths;
 use crate::backend::file::engine::{Engine, log_failure};
-use crate::backend::file::journal::file::{Encoded, Place};
+use crate::backend::file::journal::file::{Encoded, Position};
 use crate::backend::file::journal::record::Record;
-use crate::backend::file::shared::files::Control;
+use crate::backend::file::shared::files::EngineFiles;
 use crate::backend::file::shared::lock::{Lock, Wait};
 use crate::backend::file::shared::state::{Phase, State, Tail};
 use crate::error::{Error, Result};
@@ -117,11 +117,11 @@ fn commit_group(engine: &Engine, jobs: &mut [Job]) -> Vec<Result<()>> {
 }
 
 struct Written {
-    control: Arc<Control>,
+    control: Arc<EngineFiles>,
     /// As it was right afterwards.
     state: State,
     /// Where each job's record starts and ends, unless the job was refused.
-    places: Vec<Option<(Place, Place)>>,
+    places: Vec<Option<(Position, Position)>>,
 }
 
 fn write_records(engine: &Engine, jobs: &mut [Job]) -> Result<Written> {
@@ -150,7 +150,7 @@ fn write_records(engine: &Engine, jobs: &mut [Job]) -> Result<Written> {
 }
 
 /// Takes the journal lock, with room for `bytes` more in the journal.
-fn lock_with_room(engine: &Engine, bytes: u64) -> Result<(Lock, Arc<Control>, State)> {
+fn lock_with_room(engine: &Engine, bytes: u64) -> Result<(Lock, Arc<EngineFiles>, State)> {
     let mut has_checkpointed = false;
     loop {
         let (lock, control, mut state) = engine.lock_journal()?;
@@ -168,7 +168,7 @@ fn lock_with_room(engine: &Engine, bytes: u64) -> Result<(Lock, Arc<Control>, St
     }
 }
 
-fn grow(engine: &Engine, control: &Control, tail: &mut Tail, bytes: u64) -> Result<()> {
+fn grow(engine: &Engine, control: &EngineFiles, tail: &mut Tail, bytes: u64) -> Result<()> {
     let needed = tail.end.offset + bytes;
     if needed <= tail.capacity {
         return Ok(());
@@ -194,11 +194,12 @@ fn see_through(engine: &Engine, written: &Written, own: &mut [Own]) -> Result<()
         _ if state.head.generation != written.state.head.generation => Err(recovered_meanwhile()),
         applied => Ok(applied.epoch != end.epoch || (applied.offset >= end.offset && !erases)),
     };
-    let mut lock = Lock::open(&engine.root, &engine.config, paths::FLUSH_LOCK, Some(written.control.era))?;
+    let mut lock =
+        Lock::open(&engine.root, &engine.config, paths::FLUSH_LOCK, Some(written.control.open_id))?;
     let mut wait = Wait::new(&engine.root, &engine.config);
     // The engine's files were checked a moment ago, unless there has been a wait since.
     let mut has_waited = false;
-    while !lock.try_acquire(Sharing::Exclusive)? {
+    while !lock.try_acquire(LockMode::Exclusive)? {
         has_waited = true;
         wait.pause(paths::FLUSH_LOCK)?;
         if written.control.state.read().as_ref().map_or(Ok(false), is_done)? {
@@ -208,7 +209,7 @@ fn see_through(engine: &Engine, written: &Written, own: &mut [Own]) -> Result<()
     let is_in_order = |state: &State| !has_waited && state.head.phase == Phase::Idle;
     let found = match written.control.state.read().filter(is_in_order) {
         Some(state) => Some((written.control.clone(), state)),
-        None => engine.state_under_lock()?.filter(|(control, _)| control.era == written.control.era),
+        None => engine.state_under_lock()?.filter(|(control, _)| control.open_id == written.control.open_id),
     };
     let mut flusher = match found {
         Some((control, state)) => Flusher { config: &engine.config, control, state, lock },

@@ -8,9 +8,9 @@ use super::staging::StagedFile;
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Root, join, parent};
 use crate::backend::file::disk::tree::{refuse_links, walk};
-use crate::backend::file::disk::{Kind, Mode};
+use crate::backend::file::disk::{FileKind, OpenMode};
 use crate::backend::file::journal::record::{Edit, FolderRecord, Hash};
-use crate::backend::file::log::{FactsCache, Log};
+use crate::backend::file::log::{Log, SummaryCache};
 use crate::backend::{Change, Erasure, Folder, Lines, Op, Staged, check_entry};
 use crate::error::{Damage, Error, Result};
 
@@ -23,7 +23,7 @@ const LONG_LOG_BYTES: usize = 64 << 10;
 pub struct Prepared {
     root: Root,
     /// The temp file or directory for each path.
-    temps: BTreeMap<String, (String, Kind)>,
+    temps: BTreeMap<String, (String, FileKind)>,
     /// Notes that must outlive those.
     notes: Vec<String>,
     logs: Vec<Log>,
@@ -32,7 +32,7 @@ pub struct Prepared {
 
 pub struct Preparer<'a> {
     pub root: &'a Root,
-    pub facts: &'a FactsCache,
+    pub summary_cache: &'a SummaryCache,
     /// The documents that the transaction read, by path, as it saw them.
     pub seen: &'a HashMap<String, Option<Hash>>,
     /// Rewrites a log that cannot be appended to as it is, from the offset given.
@@ -72,7 +72,7 @@ impl Preparer<'_> {
         // A new folder is built whole under another name.
         let built = is_new.then(|| paths::prepared(path));
         if let Some(built) = &built {
-            prepared.temps.insert(path.into(), (built.clone(), Kind::Dir));
+            prepared.temps.insert(path.into(), (built.clone(), FileKind::Dir));
             if may_copy {
                 prepared.notes.push(abandoned::note_path(&change.folder));
                 abandoned::leave_note(self.root, &change.folder)?;
@@ -111,7 +111,7 @@ impl Preparer<'_> {
         if !entries.is_empty() {
             self.check_writable(path)?;
         }
-        let mut directories = entries.iter().filter(|(_, kind)| *kind == Kind::Dir);
+        let mut directories = entries.iter().filter(|(_, kind)| *kind == FileKind::Dir);
         directories.try_for_each(|(name, _)| self.check_removable(&join(path, name)))
     }
 
@@ -126,7 +126,7 @@ impl Preparer<'_> {
         match op {
             Op::Append(lines) => match self.open_log(folder, &path, &lines)? {
                 Some(log) => {
-                    let offset = log.facts.stamp.len;
+                    let offset = log.summary.stamp.len;
                     prepared.logs.extend((prepared.logs.len() < OPEN_LOGS).then_some(log));
                     return Ok(Edit::Append { offset, lines });
                 }
@@ -139,7 +139,7 @@ impl Preparer<'_> {
                 }
             }
             Op::Attach(_) | Op::Remove => match self.root.stat(&path)? {
-                Some(stat) if stat.kind == Kind::Dir => {
+                Some(stat) if stat.kind == FileKind::Dir => {
                     self.root.at(&path, self.root.disk().remove_empty_dir(&path))?;
                 }
                 stat => stamp = stat.map(|stat| stat.stamp),
@@ -158,7 +158,7 @@ impl Preparer<'_> {
     fn write_beside(&self, folder: &Folder, path: String, op: Op, prepared: &mut Prepared) -> Result<Edit> {
         let temp = paths::prepared(&path);
         if !matches!(op, Op::Remove) {
-            prepared.temps.insert(path, (temp.clone(), Kind::File));
+            prepared.temps.insert(path, (temp.clone(), FileKind::File));
         }
         self.write(folder.path(), &temp, op, prepared)
     }
@@ -189,28 +189,28 @@ impl Preparer<'_> {
 
     /// Opens a log that `lines` can follow at once.
     fn open_log(&self, folder: &Folder, path: &str, lines: &Lines) -> Result<Option<Log>> {
-        let open = || Log::open(self.root, self.facts, path, Mode::Append);
+        let open = || Log::open(self.root, self.summary_cache, path, OpenMode::Append);
         let mut log = open()?;
-        if let Some(from) = log.as_ref().and_then(|log| log.facts.mend_from) {
+        if let Some(from) = log.as_ref().and_then(|log| log.summary.mend_from) {
             (self.mend)(folder, path, from)?;
             log = open()?;
         }
         let Some(mut log) = log else { return Ok(None) };
-        if log.facts.mend_from.is_some() || log.facts.state.last_seq >= lines.seqs().start {
+        if log.summary.mend_from.is_some() || log.summary.state.last_seq >= lines.seqs().start {
             return Err(edited_meanwhile(path));
         }
-        let (len, added) = (log.facts.stamp.len, lines.bytes().len() as u64);
-        if len + added > log.facts.reserved {
+        let (len, added) = (log.summary.stamp.len, lines.bytes().len() as u64);
+        if len + added > log.summary.reserved {
             // Ahead by a quarter, so that a growing log stays in few pieces.
             let reserve = |end: u64| log.file.reserve(len, end - len).map(|()| end);
             let ample = (len + added + (len / 4).min(64 << 20)).next_multiple_of(4096);
-            log.facts.reserved = reserve(ample).or_else(|_| reserve(len + added))?;
+            log.summary.reserved = reserve(ample).or_else(|_| reserve(len + added))?;
             let stamp = log.file.stat()?.stamp;
             if stamp.len != len {
                 return Err(edited_meanwhile(path));
             }
-            log.facts.stamp = stamp;
-            self.facts.put(path, &log.facts);
+            log.summary.stamp = stamp;
+            self.summary_cache.put(path, &log.summary);
         }
         Ok(Some(log))
     }
@@ -244,7 +244,7 @@ impl Drop for Prepared {
         for (temp, kind) in self.temps.values() {
             // What stays behind is hidden, and the next write or repair removes it.
             let removed =
-                if *kind == Kind::Dir { self.root.remove_tree(temp) } else { self.root.remove(temp) };
+                if *kind == FileKind::Dir { self.root.remove_tree(temp) } else { self.root.remove(temp) };
             is_clean &= removed.is_ok();
         }
         self.notes.iter().filter(|_| is_clean).for_each(|note| drop(self.root.remove(note)));

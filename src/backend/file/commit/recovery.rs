@@ -11,15 +11,15 @@ use crate::backend::config::Config;
 use crate::backend::file::disk::Flush;
 use crate::backend::file::disk::marker;
 use crate::backend::file::disk::paths;
-use crate::backend::file::journal::dirty::Touched;
-use crate::backend::file::journal::file::Place;
-use crate::backend::file::shared::files::Control;
+use crate::backend::file::journal::dirty::DirtyPaths;
+use crate::backend::file::journal::file::Position;
+use crate::backend::file::shared::files::EngineFiles;
 use crate::backend::file::shared::lock::Lock;
 use crate::backend::file::shared::state::{Head, Phase, State, Tail};
 use crate::error::Result;
 
 /// The caller holds the journal lock, and hands over the flush lock.
-pub fn recover(control: Arc<Control>, config: &Config, lock: Lock) -> Result<Flusher<'_>> {
+pub fn recover(control: Arc<EngineFiles>, config: &Config, lock: Lock) -> Result<Flusher<'_>> {
     let root = control.root().clone();
     let was_readable = control.state.read().is_some();
     let mut flusher = Flusher { config, state: blank_state(&control), control, lock };
@@ -34,7 +34,8 @@ pub fn recover(control: Arc<Control>, config: &Config, lock: Lock) -> Result<Flu
         let temp = paths::redone(paths::JOURNAL);
         root.create(&temp)?;
         root.rename(&temp, paths::JOURNAL)?;
-        flusher.control = Arc::new(Control::open(&root, config)?.expect("a writable handle makes the files"));
+        flusher.control =
+            Arc::new(EngineFiles::open(&root, config)?.expect("a writable handle makes the files"));
         // Made now, so that read-only handles, which cannot, always have them to lock.
         (0..config.tuning.stripes)
             .try_for_each(|stripe| root.ensure(&paths::stripe_lock(stripe)).map(drop))?;
@@ -51,22 +52,23 @@ pub fn recover(control: Arc<Control>, config: &Config, lock: Lock) -> Result<Flu
     Ok(flusher)
 }
 
-fn replay(control: &Control) -> Result<Touched> {
-    let (mut records, mut touched) = (Vec::new(), Touched::default());
+fn replay(control: &EngineFiles) -> Result<DirtyPaths> {
+    let (mut records, mut touched) = (Vec::new(), DirtyPaths::default());
     let end = control.journal.replay(|record| records.push(record))?;
     if let Some(end) = end.filter(|end| !end.is_start()) {
         // The last records may be in the page cache alone, and nothing may be applied before it is durable.
-        control.journal.soil(0, end.offset)?;
+        control.journal.write_again(0, end.offset)?;
         control.journal.0.flush(Flush::Replay)?;
-        let (root, facts) = (control.root(), &control.facts);
-        Applier { root, facts, prepared: None, is_recovery: true, unflushed_in: None }.apply(&records)?;
+        let (root, summary_cache) = (control.root(), &control.summary_cache);
+        Applier { root, summary_cache, prepared: None, is_recovery: true, unflushed_in: None }
+            .apply(&records)?;
     }
     records.iter().for_each(|record| touched.add(record));
     Ok(touched)
 }
 
-fn blank_state(control: &Control) -> State {
-    let (disk, nowhere) = (control.root().disk(), Place::start(0));
+fn blank_state(control: &EngineFiles) -> State {
+    let (disk, nowhere) = (control.root().disk(), Position::start(0));
     let head = Head {
         generation: disk.random(),
         cache_token: disk.cache_token().unwrap_or(0),

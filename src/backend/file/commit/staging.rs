@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use crate::backend::file::disk::paths::STAGING;
 use crate::backend::file::disk::root::{Handle, Root, Stream, join};
-use crate::backend::file::disk::{Flush, Kind, Mode, Sharing};
+use crate::backend::file::disk::{FileKind, Flush, LockMode, OpenMode};
 use crate::backend::{Staged, StagedBytes};
 use crate::error::{Error, Result};
 use crate::sync;
@@ -71,7 +71,7 @@ impl Stager {
                 Err(error) if error.io_kind() == Some(std::io::ErrorKind::NotFound) => continue,
                 lock => lock?,
             };
-            if lock.try_lock(Sharing::Exclusive)? && root.stat(&path)?.is_some() {
+            if lock.try_lock(LockMode::Exclusive)? && root.stat(&path)?.is_some() {
                 let owner = Arc::new(Owner {
                     root: root.clone(),
                     directory,
@@ -114,7 +114,7 @@ impl StagedFile {
 impl StagedBytes for StagedFile {
     fn open(&self) -> Result<Box<dyn Read + Send>> {
         Ok(Box::new(Stream {
-            file: self.owner.root.open(&self.path(), Mode::Read)?,
+            file: self.owner.root.open(&self.path(), OpenMode::Read)?,
             offset: 0,
             end: u64::MAX,
         }))
@@ -133,10 +133,10 @@ impl Drop for StagedFile {
 /// Removes `finished`, and everything whose owner is gone. The journal must be empty, and stay so meanwhile.
 pub fn sweep(root: &Root, finished: &[String]) -> Result<()> {
     finished.iter().try_for_each(|name| root.remove(&join(STAGING, name)))?;
-    for (name, _) in root.list(STAGING)?.into_iter().filter(|(_, kind)| *kind == Kind::Dir) {
+    for (name, _) in root.list(STAGING)?.into_iter().filter(|(_, kind)| *kind == FileKind::Dir) {
         let directory = join(STAGING, &name);
         let lock = root.ensure(&join(&directory, OWNER_LOCK))?;
-        if lock.try_lock(Sharing::Exclusive)? {
+        if lock.try_lock(LockMode::Exclusive)? {
             root.remove_tree(&directory)?;
         }
     }

@@ -8,14 +8,14 @@ use crate::error::{Damage, Result};
 const HASH_DIGITS: usize = 16;
 
 /// Collects bytes on their way out of one file.
-pub struct Aside<'a> {
+pub struct LostBytes<'a> {
     root: &'a Root,
     origin: &'a str,
     sink: Option<Sink>,
     hasher: blake3::Hasher,
 }
 
-impl<'a> Aside<'a> {
+impl<'a> LostBytes<'a> {
     pub fn new(root: &'a Root, origin: &'a str) -> Self {
         Self { root, origin, sink: None, hasher: blake3::Hasher::new() }
     }
@@ -53,20 +53,20 @@ impl<'a> Aside<'a> {
 }
 
 pub fn set_aside(root: &Root, origin: &str, bytes: &[u8], why: &str) -> Result<()> {
-    let mut aside = Aside::new(root, origin);
-    aside.write(bytes)?;
-    aside.finish(why)
+    let mut lost = LostBytes::new(root, origin);
+    lost.write(bytes)?;
+    lost.finish(why)
 }
 
 /// Sets aside a copy of the file `source`, of any size.
 pub fn set_file_aside(root: &Root, origin: &str, source: &str, why: &str) -> Result<()> {
-    let Some(file) = root.open_if_present(source, super::seam::Mode::Read)? else { return Ok(()) };
-    let mut aside = Aside::new(root, origin);
+    let Some(file) = root.open_if_present(source, super::seam::OpenMode::Read)? else { return Ok(()) };
+    let mut lost = LostBytes::new(root, origin);
     const PIECE_BYTES: usize = 1 << 20;
     for offset in (0..file.stat_regular()?.stamp.len).step_by(PIECE_BYTES) {
-        aside.write(&file.read_range(offset, PIECE_BYTES)?)?;
+        lost.write(&file.read_range(offset, PIECE_BYTES)?)?;
     }
-    aside.finish(why)
+    lost.finish(why)
 }
 
 /// Removes what was set aside from `origin`.

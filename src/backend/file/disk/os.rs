@@ -19,7 +19,7 @@ use rustix::io::Errno;
 #[cfg(target_os = "linux")]
 use super::idle_locks::{IdleLocks, Tag};
 use super::mapping::Mapping;
-use super::seam::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stamp, Stat};
+use super::seam::{Disk, File, FileKind, Flush, LockMode, Memory, OpenMode, Stamp, Stat};
 
 /// On Windows a virus scanner or an indexer may hold a file for a moment, which fails a rename.
 const RENAME_RETRIES: u32 = if cfg!(windows) { 10 } else { 0 };
@@ -46,10 +46,10 @@ impl OsDisk {
         full
     }
 
-    fn open_file(&self, path: &str, mode: Mode) -> io::Result<fs::File> {
+    fn open_file(&self, path: &str, mode: OpenMode) -> io::Result<fs::File> {
         let mut options = OpenOptions::new();
-        options.read(true).write(mode != Mode::Read).append(mode == Mode::Append);
-        options.create(mode == Mode::Ensure).create_new(mode == Mode::Create);
+        options.read(true).write(mode != OpenMode::Read).append(mode == OpenMode::Append);
+        options.create(mode == OpenMode::Ensure).create_new(mode == OpenMode::Create);
         // Without NONBLOCK, a named pipe in a document's place would hang the open.
         #[cfg(unix)]
         options.mode(0o600).custom_flags(rustix::fs::OFlags::NONBLOCK.bits().cast_signed());
@@ -58,16 +58,16 @@ impl OsDisk {
 }
 
 impl Disk for OsDisk {
-    fn open(&self, path: &str, mode: Mode) -> io::Result<Box<dyn File>> {
+    fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn File>> {
         Ok(Box::new(OsFile::new(self.open_file(path, mode)?)))
     }
 
     #[cfg(target_os = "linux")]
-    fn open_lock(&self, path: &str, era: u64) -> io::Result<Box<dyn File>> {
-        let tag = Tag::now(path, era);
+    fn open_lock(&self, path: &str, open_id: u64) -> io::Result<Box<dyn File>> {
+        let tag = Tag::now(path, open_id);
         let is_linked = |file: &fs::File| rustix::fs::fstat(file).is_ok_and(|found| found.st_nlink > 0);
         let idle = tag.and_then(|tag| self.idle_locks.take(tag)).filter(is_linked);
-        let file = idle.map_or_else(|| self.open_file(path, Mode::Ensure), Ok)?;
+        let file = idle.map_or_else(|| self.open_file(path, OpenMode::Ensure), Ok)?;
         Ok(Box::new(OsFile(file, tag.map(|tag| (self.idle_locks.clone(), tag)))))
     }
 
@@ -93,7 +93,7 @@ impl Disk for OsDisk {
         Ok(BuildHasherDefault::<DefaultHasher>::new().hash_one(file_id::get_file_id(self.locate(path))?))
     }
 
-    fn list(&self, path: &str) -> io::Result<Vec<(String, Kind)>> {
+    fn list(&self, path: &str) -> io::Result<Vec<(String, FileKind)>> {
         let describe = |entry: io::Result<fs::DirEntry>| {
             let entry = entry?;
             Ok((entry.file_name().to_string_lossy().into_owned(), kind_of(entry.file_type()?)))
@@ -150,7 +150,7 @@ impl Disk for OsDisk {
 
     #[cfg(unix)]
     fn open_to_flush(&self, path: &str) -> io::Result<Box<dyn File>> {
-        self.open(path, Mode::Read)
+        self.open(path, OpenMode::Read)
     }
 
     #[cfg(windows)]
@@ -174,7 +174,7 @@ impl Disk for OsDisk {
                 Err(error) => return Err(error),
             };
             if !flushed.contains(&found) {
-                let inside = self.open_file(path, Mode::Read)?;
+                let inside = self.open_file(path, OpenMode::Read)?;
                 rustix::fs::syncfs(&inside)?;
                 // ext4 without a journal writes its last metadata after syncfs has emptied the drive's cache.
                 inside.sync_all()?;
@@ -318,10 +318,10 @@ impl File for OsFile {
     }
 
     // fs2 is called by trait path, because `std::fs::File` has methods of the same names.
-    fn try_lock(&self, sharing: Sharing) -> io::Result<bool> {
-        let outcome = match sharing {
-            Sharing::Shared => fs2::FileExt::try_lock_shared(&self.0),
-            Sharing::Exclusive => fs2::FileExt::try_lock_exclusive(&self.0),
+    fn try_lock(&self, mode: LockMode) -> io::Result<bool> {
+        let outcome = match mode {
+            LockMode::Shared => fs2::FileExt::try_lock_shared(&self.0),
+            LockMode::Exclusive => fs2::FileExt::try_lock_exclusive(&self.0),
         };
         match outcome {
             Err(error) if error.raw_os_error() == fs2::lock_contended_error().raw_os_error() => Ok(false),
@@ -355,11 +355,11 @@ fn with_retries(retries: u32, mut attempt: impl FnMut() -> io::Result<()>) -> io
     attempt()
 }
 
-fn kind_of(file_type: fs::FileType) -> Kind {
+fn kind_of(file_type: fs::FileType) -> FileKind {
     match (file_type.is_file(), file_type.is_dir()) {
-        (true, _) => Kind::File,
-        (_, true) => Kind::Dir,
-        _ => Kind::Other,
+        (true, _) => FileKind::File,
+        (_, true) => FileKind::Dir,
+        _ => FileKind::Other,
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::seam::{Disk, File, Flush, Kind, Memory, Mode, Sharing, Stat};
+use super::seam::{Disk, File, FileKind, Flush, LockMode, Memory, OpenMode, Stat};
 use crate::error::{Damage, Error, Result};
 use crate::{limits, sync};
 
@@ -58,33 +58,33 @@ impl Root {
         }
     }
 
-    pub fn open(&self, path: &str, mode: Mode) -> Result<Handle> {
+    pub fn open(&self, path: &str, mode: OpenMode) -> Result<Handle> {
         self.at(path, self.disk().open(path, mode)).map(|file| self.handle(path, file))
     }
 
-    pub fn open_if_present(&self, path: &str, mode: Mode) -> Result<Option<Handle>> {
+    pub fn open_if_present(&self, path: &str, mode: OpenMode) -> Result<Option<Handle>> {
         Ok(self.if_present(path, self.disk().open(path, mode))?.map(|file| self.handle(path, file)))
     }
 
     /// Opens one of the engine's own files, making it and its directories if need be.
     pub fn ensure(&self, path: &str) -> Result<Handle> {
-        match self.open_if_present(path, Mode::Ensure)? {
+        match self.open_if_present(path, OpenMode::Ensure)? {
             Some(handle) => Ok(handle),
-            None => self.make_dirs("", parent(path)).and_then(|()| self.open(path, Mode::Ensure)),
+            None => self.make_dirs("", parent(path)).and_then(|()| self.open(path, OpenMode::Ensure)),
         }
     }
 
     /// The same for a lock file.
-    pub fn open_lock(&self, path: &str, era: u64) -> Result<Handle> {
-        let file = self.if_present(path, self.disk().open_lock(path, era))?;
+    pub fn open_lock(&self, path: &str, open_id: u64) -> Result<Handle> {
+        let file = self.if_present(path, self.disk().open_lock(path, open_id))?;
         file.map_or_else(|| self.ensure(path), |file| Ok(self.handle(path, file)))
     }
 
     /// Creates a file in place of any other of that name, which may be a link and so is never reused.
     pub fn create(&self, path: &str) -> Result<Handle> {
-        match self.disk().open(path, Mode::Create) {
+        match self.disk().open(path, OpenMode::Create) {
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-                self.remove(path).and_then(|()| self.open(path, Mode::Create))
+                self.remove(path).and_then(|()| self.open(path, OpenMode::Create))
             }
             outcome => self.at(path, outcome).map(|file| self.handle(path, file)),
         }
@@ -97,7 +97,7 @@ impl Root {
 
     /// A whole document, with what `stat` said just before it was read.
     pub fn read(&self, path: &str) -> Result<Option<(Vec<u8>, Stat)>> {
-        let Some(file) = self.open_if_present(path, Mode::Read)? else { return Ok(None) };
+        let Some(file) = self.open_if_present(path, OpenMode::Read)? else { return Ok(None) };
         let stat = file.stat_regular()?;
         // Twice the limit leaves room for a person's indentation or encoding.
         if stat.stamp.len > 2 * limits::VALUE_BYTES as u64 {
@@ -112,19 +112,19 @@ impl Root {
     }
 
     pub fn is_dir(&self, path: &str) -> Result<bool> {
-        Ok(self.stat(path)?.is_some_and(|stat| stat.kind == Kind::Dir))
+        Ok(self.stat(path)?.is_some_and(|stat| stat.kind == FileKind::Dir))
     }
 
     /// An absent directory is empty.
-    pub fn list(&self, path: &str) -> Result<Vec<(String, Kind)>> {
+    pub fn list(&self, path: &str) -> Result<Vec<(String, FileKind)>> {
         Ok(self.if_present(path, self.disk().list(path))?.unwrap_or_default())
     }
 
     /// The directories in `path`, and links to directories, without the hidden ones.
     pub fn list_dirs(&self, path: &str) -> Result<Vec<String>> {
         let leads_to_dir = |name: &str| self.is_dir(&join(path, name)).unwrap_or(false);
-        let is_dir = |(name, kind): &(String, Kind)| {
-            *kind == Kind::Dir || (*kind == Kind::Other && leads_to_dir(name))
+        let is_dir = |(name, kind): &(String, FileKind)| {
+            *kind == FileKind::Dir || (*kind == FileKind::Other && leads_to_dir(name))
         };
         let dirs = self.list(path)?.into_iter().filter(|entry| !entry.0.starts_with('.') && is_dir(entry));
         Ok(dirs.map(|(name, _)| name).collect())
@@ -271,7 +271,7 @@ impl Handle {
     /// As `stat`, but a directory or a device in the file's place is damage.
     pub fn stat_regular(&self) -> Result<Stat> {
         let stat = self.stat()?;
-        if stat.kind == Kind::File {
+        if stat.kind == FileKind::File {
             Ok(stat)
         } else {
             Err(Damage::new(&self.path, None, "not a file").into())
@@ -290,8 +290,8 @@ impl Handle {
         self.at(self.file.flush(why))
     }
 
-    pub fn try_lock(&self, sharing: Sharing) -> Result<bool> {
-        self.at(self.file.try_lock(sharing))
+    pub fn try_lock(&self, mode: LockMode) -> Result<bool> {
+        self.at(self.file.try_lock(mode))
     }
 
     pub fn unlock(&self) -> Result<()> {

@@ -7,11 +7,11 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 /// Paths are relative to the store's root, with `/` between the parts. The root itself is `""`.
 pub trait Disk: Send + Sync {
-    fn open(&self, path: &str, mode: Mode) -> io::Result<Box<dyn File>>;
-    /// As `open` with [`Mode::Ensure`], for a file that is only locked and unlocked. It may return the file that
-    /// had this path earlier in `era`, unless that has been removed.
+    fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn File>>;
+    /// As `open` with [`OpenMode::Ensure`], for a file that is only locked and unlocked. It may return the file that
+    /// had this path earlier in `open_id`, unless that has been removed.
     fn open_lock(&self, path: &str, _era: u64) -> io::Result<Box<dyn File>> {
-        self.open(path, Mode::Ensure)
+        self.open(path, OpenMode::Ensure)
     }
     /// Follows symbolic links.
     fn stat(&self, path: &str) -> io::Result<Stat>;
@@ -19,7 +19,7 @@ pub trait Disk: Send + Sync {
     /// Tells one file from another. Unlike `stat` it does not ask for the file's times, which on Linux
     /// would make the next write update them, and the next flush write the inode.
     fn identity(&self, path: &str) -> io::Result<u64>;
-    fn list(&self, path: &str) -> io::Result<Vec<(String, Kind)>>;
+    fn list(&self, path: &str) -> io::Result<Vec<(String, FileKind)>>;
     /// Fails if this process may not remove entries from the directory.
     fn check_writable(&self, _directory: &str) -> io::Result<()> {
         Ok(())
@@ -53,7 +53,7 @@ pub trait Disk: Send + Sync {
 pub trait File: Send + Sync {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
-    /// For files opened with [`Mode::Append`] or [`Mode::Create`].
+    /// For files opened with [`OpenMode::Append`] or [`OpenMode::Create`].
     fn append(&self, bytes: &[u8]) -> io::Result<()>;
     fn set_len(&self, len: u64) -> io::Result<()>;
     fn set_modified(&self, time_ns: i64) -> io::Result<()>;
@@ -69,7 +69,7 @@ pub trait File: Send + Sync {
     /// A hint that a flush will follow, so the disk may as well begin. It promises nothing.
     fn begin_writing_out(&self) {}
     fn flush(&self, why: Flush) -> io::Result<()>;
-    fn try_lock(&self, sharing: Sharing) -> io::Result<bool>;
+    fn try_lock(&self, mode: LockMode) -> io::Result<bool>;
     fn unlock(&self) -> io::Result<()>;
     /// Closes a file that is unlocked, or keeps it for the next [`Disk::open_lock`].
     fn close_lock(self: Box<Self>) {}
@@ -84,7 +84,7 @@ pub trait Memory: Send + Sync {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum OpenMode {
     Read,
     /// Read and write a file that exists.
     Write,
@@ -97,13 +97,13 @@ pub enum Mode {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Sharing {
+pub enum LockMode {
     Shared,
     Exclusive,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     File,
     Dir,
     /// A symbolic link in a listing, a device, a pipe.
@@ -149,7 +149,7 @@ pub enum Flush {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Stat {
-    pub kind: Kind,
+    pub kind: FileKind,
     pub stamp: Stamp,
 }
 

@@ -1,7 +1,7 @@
 //! Walks the directories of a store.
 
 use super::root::{Root, ancestors, join};
-use super::seam::Kind;
+use super::seam::FileKind;
 use crate::backend::{Collection, Folder, Schema};
 use crate::error::{Error, Result};
 
@@ -13,13 +13,15 @@ pub const COLLECTION_DEPTH: usize = 4;
 pub fn walk(
     root: &Root,
     directory: &str,
-    visit: &mut dyn FnMut(&str, &str, Kind) -> Result<()>,
+    visit: &mut dyn FnMut(&str, &str, FileKind) -> Result<()>,
 ) -> Result<()> {
     for (name, kind) in root.list(directory)? {
         let path = join(directory, &name);
         match kind {
-            Kind::Dir if is_misspelled(&name) && !root.is_dir(&path)? => visit(&path, &name, Kind::Other)?,
-            Kind::Dir => walk(root, &path, visit)?,
+            FileKind::Dir if is_misspelled(&name) && !root.is_dir(&path)? => {
+                visit(&path, &name, FileKind::Other)?
+            }
+            FileKind::Dir => walk(root, &path, visit)?,
             _ => visit(&path, &name, kind)?,
         }
     }

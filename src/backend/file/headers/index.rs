@@ -86,12 +86,13 @@ fn saved_page(sources: Sources, indexer: Indexer, scan: &Scan) -> Result<Option<
     let Some((control, state)) = now.live.as_ref().filter(|(_, state)| !state.is_applying()) else {
         return Ok(None);
     };
-    let mut changed = match control.state.changed(saved.place(), state.ring_place()) {
+    let mut changed = match control.state.changed(saved.place(), state.ring_position()) {
         Some(changed) => changed,
         // After a restart of the machine, the snapshot of the last close is the best that there is.
         None if saved.place().generation != state.head.generation => {
-            let start = crate::backend::file::shared::state::RingPlace { offset: 0, ..state.ring_place() };
-            let Some(changed) = control.state.changed(start, state.ring_place()) else { return Ok(None) };
+            let start =
+                crate::backend::file::shared::state::RingPosition { offset: 0, ..state.ring_position() };
+            let Some(changed) = control.state.changed(start, state.ring_position()) else { return Ok(None) };
             changed
         }
         None => return Ok(None),
@@ -99,7 +100,8 @@ fn saved_page(sources: Sources, indexer: Indexer, scan: &Scan) -> Result<Option<
     changed.retain(|folder| folder.is_in(&scan.collection));
     changed.sort_unstable();
     changed.dedup();
-    let reader = Reader { root: &engine.root, facts: now.facts(), generation: None, note: &|_| {} };
+    let reader =
+        Reader { root: &engine.root, summary_cache: now.summary_cache(), generation: None, note: &|_| {} };
     let fresh = changed.iter().map(|folder| (folder.name(), (indexer.compute)(&reader, folder))).collect();
     let page = saved.page(&scan.widened(changed.len())).map(|rows| scan.overlay(rows, fresh));
     let is_undisturbed =

@@ -11,7 +11,7 @@ use crate::backend::feed::Feed;
 use crate::backend::file::disk::paths;
 use crate::backend::file::engine::{Engine, Snapshot};
 use crate::backend::file::reader::Reader;
-use crate::backend::file::shared::state::RingPlace;
+use crate::backend::file::shared::state::RingPosition;
 use crate::backend::table::Table;
 use crate::backend::{Collection, Indexer, Row, Scan};
 use crate::error::{Error, Result};
@@ -43,7 +43,7 @@ pub struct Listing {
     unsettled: HashSet<Arc<str>>,
     directory_digest: u64,
     /// How much of the ring and of the feed is accounted for; `None` if everything must be checked.
-    seen: Option<(RingPlace, u64)>,
+    seen: Option<(RingPosition, u64)>,
     is_loaded: bool,
     unsaved_changes: usize,
     saved_at: Instant,
@@ -174,7 +174,7 @@ impl Listing {
         &self,
         sources: Sources,
         now: &Snapshot,
-        seen: (RingPlace, u64),
+        seen: (RingPosition, u64),
     ) -> Result<Option<Names>> {
         let folders = now
             .changed_since(seen.0)
@@ -206,7 +206,7 @@ impl Listing {
                     used.get() | inputs.iter().position(|input| *input == entry).map_or(0, |at| 1 << at),
                 );
             };
-            let reader = Reader { root, facts: now.facts(), generation: None, note: &note };
+            let reader = Reader { root, summary_cache: now.summary_cache(), generation: None, note: &note };
             let header = (self.indexer.compute)(&reader, &folder);
             let is_present = header.is_some() || root.is_dir(folder.path()).unwrap_or(true);
             (name, is_present.then(|| stamps::combine(used.get(), |input| digests[input])), header)

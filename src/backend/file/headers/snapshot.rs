@@ -9,25 +9,25 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::backend::file::disk::Mode;
-use crate::backend::file::disk::checksummed::{seal, unseal};
+use crate::backend::file::disk::OpenMode;
+use crate::backend::file::disk::checksummed::{verified, with_checksum};
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Handle, Root, Sink, Stream, join};
-use crate::backend::file::shared::state::RingPlace;
+use crate::backend::file::shared::state::RingPosition;
 use crate::backend::{Collection, Folder, Header, Row, Scan};
 use crate::error::Result;
 
-const PREFACE_BYTES: usize = 64;
+const HEADER_BYTES: usize = 64;
 /// A row's length and checksum. An erased row keeps its length and is zeros from there on.
 const FRAME_BYTES: usize = 4 + 8;
 const POSTING_BYTES: u64 = 16;
 const MAX_ROW_BYTES: usize = 64 << 20;
 
 #[derive(BorshSerialize, BorshDeserialize)]
-struct Preface {
+struct FileHeader {
     version: u32,
     /// Sheaf's own changes up to here are included.
-    place: RingPlace,
+    place: RingPosition,
     rows_end: u64,
     postings: u64,
 }
@@ -37,33 +37,33 @@ pub type Saved = (Arc<Row>, u64);
 
 pub struct SnapshotFile {
     file: Handle,
-    preface: Preface,
+    header: FileHeader,
 }
 
 impl SnapshotFile {
     pub fn open(root: &Root, collection: &Collection, version: u32) -> Option<Self> {
-        Self::open_as(root, collection, Mode::Read)
+        Self::open_as(root, collection, OpenMode::Read)
             .ok()?
-            .filter(|snapshot| snapshot.preface.version == version)
+            .filter(|snapshot| snapshot.header.version == version)
     }
 
-    fn open_as(root: &Root, collection: &Collection, mode: Mode) -> Result<Option<Self>> {
+    fn open_as(root: &Root, collection: &Collection, mode: OpenMode) -> Result<Option<Self>> {
         let Some(file) = root.open_if_present(&path_of(collection), mode)? else { return Ok(None) };
         let len = file.stat()?.stamp.len;
-        let preface = unseal::<Preface>(&file.read_range(0, PREFACE_BYTES)?);
-        let is_whole = |preface: &Preface| {
-            preface.postings.saturating_mul(POSTING_BYTES).checked_add(preface.rows_end) == Some(len)
+        let header = verified::<FileHeader>(&file.read_range(0, HEADER_BYTES)?);
+        let is_whole = |header: &FileHeader| {
+            header.postings.saturating_mul(POSTING_BYTES).checked_add(header.rows_end) == Some(len)
         };
-        Ok(preface.filter(is_whole).map(|preface| Self { file, preface }))
+        Ok(header.filter(is_whole).map(|header| Self { file, header }))
     }
 
-    pub fn place(&self) -> RingPlace {
-        self.preface.place
+    pub fn place(&self) -> RingPosition {
+        self.header.place
     }
 
     /// Every row that can be read.
     pub fn rows(&self) -> Vec<Saved> {
-        let stream = Stream { file: &self.file, offset: PREFACE_BYTES as u64, end: self.preface.rows_end };
+        let stream = Stream { file: &self.file, offset: HEADER_BYTES as u64, end: self.header.rows_end };
         let (mut source, mut buffer) = (BufReader::with_capacity(256 << 10, stream), Vec::new());
         std::iter::from_fn(|| read_row(&mut source, &mut buffer)).flatten().collect()
     }
@@ -79,7 +79,7 @@ impl SnapshotFile {
                 break;
             }
             let mut source =
-                Stream { file: &self.file, offset: self.posting(posting)?.1, end: self.preface.rows_end };
+                Stream { file: &self.file, offset: self.posting(posting)?.1, end: self.header.rows_end };
             page.extend(
                 read_row(&mut source, &mut buffer)?.map(|(row, _)| row).filter(|row| scan.admits(row)),
             );
@@ -89,7 +89,7 @@ impl SnapshotFile {
 
     fn postings(&self, key: u64) -> Option<std::ops::Range<u64>> {
         let first_where = |is_past: &dyn Fn(u64) -> bool| {
-            let (mut low, mut high) = (0, self.preface.postings);
+            let (mut low, mut high) = (0, self.header.postings);
             while low < high {
                 let middle = low.midpoint(high);
                 if is_past(self.posting(middle)?.0) { high = middle } else { low = middle + 1 }
@@ -104,7 +104,7 @@ impl SnapshotFile {
         borsh::from_slice(
             &self
                 .file
-                .read_range(self.preface.rows_end + index * POSTING_BYTES, POSTING_BYTES as usize)
+                .read_range(self.header.rows_end + index * POSTING_BYTES, POSTING_BYTES as usize)
                 .ok()?,
         )
         .ok()
@@ -115,7 +115,7 @@ impl SnapshotFile {
         for posting in self.postings(xxh3_64(name.as_bytes()))? {
             let offset = self.posting(posting)?.1;
             let (mut source, mut row) =
-                (Stream { file: &self.file, offset, end: self.preface.rows_end }, Vec::new());
+                (Stream { file: &self.file, offset, end: self.header.rows_end }, Vec::new());
             read_row(&mut source, &mut row)?;
             self.file.write_at(&vec![0; FRAME_BYTES - 4 + row.len()], offset + 4).ok()?;
         }
@@ -153,13 +153,13 @@ impl Draft {
     pub fn finish<'a>(
         &self,
         version: u32,
-        place: RingPlace,
+        place: RingPosition,
         rows: impl Iterator<Item = (&'a Row, u64)>,
     ) -> Result<()> {
         let root = self.temp.root();
-        let mut sink = Sink::new(root.open(self.temp.path(), Mode::Append)?);
-        sink.write(&[0; PREFACE_BYTES])?;
-        let (mut offset, mut postings) = (PREFACE_BYTES as u64, Vec::new());
+        let mut sink = Sink::new(root.open(self.temp.path(), OpenMode::Append)?);
+        sink.write(&[0; HEADER_BYTES])?;
+        let (mut offset, mut postings) = (HEADER_BYTES as u64, Vec::new());
         for (row, stamps) in rows {
             let bytes = self.temp.at(borsh::to_vec(&(&*row.name, stamps, &row.header)))?;
             sink.write(&(bytes.len() as u32).to_le_bytes())?;
@@ -174,8 +174,8 @@ impl Draft {
             sink.write([key.to_le_bytes(), offset.to_le_bytes()].as_flattened())
         })?;
         sink.finish()?;
-        let preface = Preface { version, place, rows_end: offset, postings: postings.len() as u64 };
-        self.temp.write_at(&seal::<PREFACE_BYTES>(&preface), 0)?;
+        let header = FileHeader { version, place, rows_end: offset, postings: postings.len() as u64 };
+        self.temp.write_at(&with_checksum::<HEADER_BYTES>(&header), 0)?;
         // Removing first spares the flush that ext4 starts for a rename over a file.
         root.remove(&self.target)?;
         root.rename(self.temp.path(), &self.target)
@@ -194,7 +194,7 @@ pub fn erase(root: &Root, folder: &Folder) -> Result<()> {
         root.remove(&join(paths::SNAPSHOTS, draft))?;
     }
     let collection = folder.collection();
-    match SnapshotFile::open_as(root, &collection, Mode::Write) {
+    match SnapshotFile::open_as(root, &collection, OpenMode::Write) {
         Ok(Some(snapshot)) if snapshot.blank(folder.name()).is_some() => Ok(()),
         _ => root.remove(&path_of(&collection)),
     }

@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::backend::file::disk::Stamp;
-use crate::backend::file::disk::checksummed::seal;
+use crate::backend::file::disk::checksummed::with_checksum;
 use crate::backend::file::disk::root::Root;
 
 /// A digest that matches no files.
@@ -22,7 +22,7 @@ pub fn digest(root: &Root, path: &str) -> u64 {
     let stamp = stat.map_or(Stamp::default(), |stat| stat.stamp);
     let tick_ns = if stamp.changed_ns % 1_000_000 == 0 { COARSE_TICK_NS } else { FINE_TICK_NS };
     let is_recent = stat.is_some() && now_ns.abs_diff(stamp.changed_ns) < tick_ns;
-    if is_recent { DOUBTFUL } else { xxh3_64_with_seed(&seal::<40>(&stamp), 1) }
+    if is_recent { DOUBTFUL } else { xxh3_64_with_seed(&with_checksum::<40>(&stamp), 1) }
 }
 
 /// One digest of the inputs in `used`, with `used` as its lowest bits. While those inputs stay as they are, the

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::file::Place;
+use super::file::Position;
 use super::record::{Edit, Record};
 use crate::backend::Erasure;
 use crate::backend::file::disk::Flush;
@@ -13,13 +13,13 @@ use crate::error::Result;
 
 /// What the records up to a place have touched, noted as this handle applied them. A checkpoint reads only the rest.
 #[derive(Default)]
-pub struct TouchedSoFar(Option<(Place, Touched)>);
+pub struct DirtySoFar(Option<(Position, DirtyPaths)>);
 
-impl TouchedSoFar {
+impl DirtySoFar {
     /// `records` lie between `from` and `to`.
-    pub fn add(&mut self, from: Place, records: &[&Record], to: Place) {
+    pub fn add(&mut self, from: Position, records: &[&Record], to: Position) {
         if from.is_start() {
-            self.0 = Some((from, Touched::default()));
+            self.0 = Some((from, DirtyPaths::default()));
         }
         if let Some((place, touched)) = self.0.as_mut().filter(|(place, _)| *place == from) {
             records.iter().for_each(|record| touched.add(record));
@@ -27,20 +27,20 @@ impl TouchedSoFar {
         }
     }
 
-    pub fn take(&mut self, epoch: u64) -> Option<(Place, Touched)> {
+    pub fn take(&mut self, epoch: u64) -> Option<(Position, DirtyPaths)> {
         self.0.take().filter(|(place, _)| place.epoch == epoch)
     }
 }
 
 #[derive(Default)]
-pub struct Touched {
+pub struct DirtyPaths {
     pub files: BTreeSet<String>,
     /// Even above a file that was only appended to: an editor may have replaced it without a flush.
     pub directories: BTreeSet<String>,
     pub staged: Vec<String>,
 }
 
-impl Touched {
+impl DirtyPaths {
     pub fn add(&mut self, record: &Record) {
         for change in &record.folders {
             self.add_above(&change.folder.join(""));

@@ -4,7 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::record::Record;
 use crate::backend::file::disk::Flush;
-use crate::backend::file::disk::checksummed::{seal, unseal};
+use crate::backend::file::disk::checksummed::{verified, with_checksum};
 use crate::backend::file::disk::root::Handle;
 use crate::error::Result;
 use crate::limits;
@@ -21,13 +21,13 @@ pub const MAX_RECORD_BYTES: usize = 2 * limits::COMMIT_BYTES;
 
 /// A place between two records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct Place {
+pub struct Position {
     pub epoch: u64,
     pub offset: u64,
     chain: [u8; 16],
 }
 
-impl Place {
+impl Position {
     pub fn start(epoch: u64) -> Self {
         Self { epoch, offset: FIRST_RECORD, chain: u128::from(epoch).to_le_bytes() }
     }
@@ -70,25 +70,25 @@ pub struct Journal(pub Handle);
 impl Journal {
     /// `None` if the header is damaged. It is only ever written when no record is needed any more.
     pub fn epoch(&self) -> Result<Option<u64>> {
-        let header = unseal::<([u8; 8], u64)>(&self.0.read_range(0, HEADER_BYTES)?);
+        let header = verified::<([u8; 8], u64)>(&self.0.read_range(0, HEADER_BYTES)?);
         Ok(header.filter(|(magic, _)| *magic == MAGIC).map(|(_, epoch)| epoch))
     }
 
     /// Disowns every record, durably.
     pub fn begin_epoch(&self, epoch: u64) -> Result<()> {
-        self.0.write_at(&seal::<HEADER_BYTES>(&(MAGIC, epoch)), 0)?;
+        self.0.write_at(&with_checksum::<HEADER_BYTES>(&(MAGIC, epoch)), 0)?;
         self.0.flush(Flush::Epoch)
     }
 
     /// Writes a record at `place`, and returns the place after it.
-    pub fn write(&self, place: Place, record: &mut Encoded) -> Result<Place> {
+    pub fn write(&self, place: Position, record: &mut Encoded) -> Result<Position> {
         let after = place.after(record.frame.len() - FRAME_BYTES, &record.payload);
         record.frame[4..FRAME_BYTES].copy_from_slice(&after.chain);
         self.0.write_at(&record.frame, place.offset).map(|()| after)
     }
 
     /// The record at `place` and the place after it, or `None` where the journal ends.
-    pub fn read(&self, place: Place) -> Result<Option<(Record, Place)>> {
+    pub fn read(&self, place: Position) -> Result<Option<(Record, Position)>> {
         let frame = self.0.read_range(place.offset, FRAME_BYTES)?;
         let Some((len, chain)) = frame.split_first_chunk() else { return Ok(None) };
         let len = u32::from_le_bytes(*len) as usize;
@@ -102,11 +102,11 @@ impl Journal {
     }
 
     /// Passes each record to `visit`, and returns the place after the last.
-    pub fn replay(&self, visit: impl FnMut(Record)) -> Result<Option<Place>> {
-        self.epoch()?.map(|epoch| self.replay_from(Place::start(epoch), visit)).transpose()
+    pub fn replay(&self, visit: impl FnMut(Record)) -> Result<Option<Position>> {
+        self.epoch()?.map(|epoch| self.replay_from(Position::start(epoch), visit)).transpose()
     }
 
-    pub fn replay_from(&self, mut place: Place, mut visit: impl FnMut(Record)) -> Result<Place> {
+    pub fn replay_from(&self, mut place: Position, mut visit: impl FnMut(Record)) -> Result<Position> {
         while let Some((record, after)) = self.read(place)? {
             visit(record);
             place = after;
@@ -116,7 +116,7 @@ impl Journal {
 
     /// Writes a range over itself. After a failed flush the kernel takes the pages for written, and only
     /// this makes the next flush write them.
-    pub fn soil(&self, from: u64, to: u64) -> Result<()> {
+    pub fn write_again(&self, from: u64, to: u64) -> Result<()> {
         self.0.write_at(&self.0.read_range(from, to.saturating_sub(from) as usize)?, from)
     }
 

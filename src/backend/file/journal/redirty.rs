@@ -7,7 +7,7 @@
 use super::plan::{Base, fold};
 use super::record::Record;
 use crate::backend::file::disk::root::Root;
-use crate::backend::file::disk::{Kind, Mode};
+use crate::backend::file::disk::{FileKind, OpenMode};
 use crate::error::Result;
 
 pub fn redirty(root: &Root, records: &[Record]) -> Result<()> {
@@ -23,10 +23,11 @@ pub fn redirty(root: &Root, records: &[Record]) -> Result<()> {
 
 /// Only where the file still has those bytes. The rest is a person's, or was flushed when it was rewritten.
 fn write_again(root: &Root, path: &str, pieces: Vec<(u64, &[u8])>) -> Result<()> {
-    let Some(found) = root.stat(path)?.filter(|found| found.kind == Kind::File && !pieces.is_empty()) else {
+    let Some(found) = root.stat(path)?.filter(|found| found.kind == FileKind::File && !pieces.is_empty())
+    else {
         return Ok(());
     };
-    let file = match root.open(path, Mode::Write) {
+    let file = match root.open(path, OpenMode::Write) {
         // One file that a person made read-only must not stop every checkpoint.
         Err(error) if error.io_kind() == Some(std::io::ErrorKind::PermissionDenied) => return Ok(()),
         file => file?,

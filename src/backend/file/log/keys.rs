@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::lines::Splitter;
 use super::open::Log;
-use crate::backend::file::disk::Sharing;
-use crate::backend::file::disk::checksummed::{seal, unseal};
+use crate::backend::file::disk::LockMode;
+use crate::backend::file::disk::checksummed::{verified, with_checksum};
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Handle, join};
 use crate::backend::{Key, Order, key_of};
@@ -37,8 +37,8 @@ struct Coverage {
 }
 
 pub fn find(log: &Log, key: Key, value: &str, directory: &str, generation: u64) -> Result<Option<Vec<u8>>> {
-    let (len, mut scan_from) = (log.facts.stamp.len, 0);
-    if len > INDEXED_FROM_BYTES && log.facts.mend_from.is_none() {
+    let (len, mut scan_from) = (log.summary.stamp.len, 0);
+    if len > INDEXED_FROM_BYTES && log.summary.mend_from.is_none() {
         let path = join(directory, &format!("{}.{key:?}", paths::digest(log.file.path())));
         // Without the table, on a full disk for one, the scan below gives the same answer.
         if let Ok(Some((offsets, end))) = propose(log, key, value, &path, generation) {
@@ -75,7 +75,7 @@ fn first_match(
 fn propose(log: &Log, key: Key, value: &str, path: &str, generation: u64) -> Result<Option<(Vec<u64>, u64)>> {
     let file = log.file.root().ensure(path)?;
     // Readers share the folder's lock, so the table needs its own.
-    if !file.try_lock(Sharing::Exclusive)? {
+    if !file.try_lock(LockMode::Exclusive)? {
         return Ok(None);
     }
     let proposal = Table::covering(&file, log, key, generation).and_then(|table| {
@@ -93,9 +93,9 @@ struct Table<'a> {
 
 impl<'a> Table<'a> {
     fn covering(file: &'a Handle, log: &Log, key: Key, generation: u64) -> Result<Self> {
-        let (len, lineage, count) = (log.facts.stamp.len, log.facts.lineage, log.facts.state.count);
+        let (len, lineage, count) = (log.summary.stamp.len, log.summary.lineage, log.summary.state.count);
         let size = file.stat()?.stamp.len;
-        let usable = unseal::<Coverage>(&file.read_range(0, HEADER_BYTES)?).filter(|old| {
+        let usable = verified::<Coverage>(&file.read_range(0, HEADER_BYTES)?).filter(|old| {
             (old.generation, old.lineage, block_offset(old.blocks)) == (generation, lineage, size)
                 && old.end <= len
                 && count * 4 <= old.blocks * SLOTS as u64 * 3
@@ -109,7 +109,7 @@ impl<'a> Table<'a> {
         }
         // The header goes last, so that a killed process leaves a table that claims too little.
         table.coverage.end = len;
-        file.write_at(&seal::<HEADER_BYTES>(&table.coverage), 0).map(|()| table)
+        file.write_at(&with_checksum::<HEADER_BYTES>(&table.coverage), 0).map(|()| table)
     }
 
     fn build(&self, log: &Log, key: Key) -> Result<()> {
@@ -120,7 +120,8 @@ impl<'a> Table<'a> {
             }
             Ok(())
         })?;
-        let sealed: Vec<[u8; BLOCK_BYTES]> = (0u64..).zip(blocks).map(|block| seal(&block)).collect();
+        let sealed: Vec<[u8; BLOCK_BYTES]> =
+            (0u64..).zip(blocks).map(|block| with_checksum(&block)).collect();
         self.file.set_len(0)?;
         self.file.write_at(sealed.as_flattened(), block_offset(0))
     }
@@ -129,7 +130,7 @@ impl<'a> Table<'a> {
         self.each_uncovered(log, key, |hash, slot| {
             let (offsets, block, mut slots) = self.probe(hash)?;
             slots.extend((!offsets.contains(&(slot & OFFSET_MASK))).then_some(slot));
-            self.file.write_at(&seal::<BLOCK_BYTES>(&(block, slots)), block_offset(block))
+            self.file.write_at(&with_checksum::<BLOCK_BYTES>(&(block, slots)), block_offset(block))
         })
     }
 
@@ -140,7 +141,7 @@ impl<'a> Table<'a> {
         key: Key,
         mut visit: impl FnMut(u64, u64) -> Result<()>,
     ) -> Result<()> {
-        let mut lines = Splitter::new(self.coverage.end..log.facts.stamp.len, Order::Ascending);
+        let mut lines = Splitter::new(self.coverage.end..log.summary.stamp.len, Order::Ascending);
         while let Some(line) = lines.next(&log.file)? {
             let json = lines.text(&line);
             if let Some(value) = key_of(json, key).filter(|_| log.seq_in(json).is_ok()) {
@@ -155,7 +156,8 @@ impl<'a> Table<'a> {
     fn probe(&self, hash: u64) -> Result<(Vec<u64>, u64, Vec<u64>)> {
         let mut offsets = Vec::new();
         for block in self.blocks_for(hash) {
-            let sealed = unseal::<(u64, Vec<u64>)>(&self.file.read_range(block_offset(block), BLOCK_BYTES)?);
+            let sealed =
+                verified::<(u64, Vec<u64>)>(&self.file.read_range(block_offset(block), BLOCK_BYTES)?);
             let Some((_, slots)) = sealed.filter(|(number, _)| *number == block) else { break };
             offsets.extend(
                 slots.iter().filter(|&slot| slot ^ hash <= OFFSET_MASK).map(|slot| slot & OFFSET_MASK),

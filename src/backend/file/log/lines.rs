@@ -98,15 +98,15 @@ impl Log {
     /// The seq of one of this log's lines. A log known to be undamaged is not validated again.
     pub(super) fn seq_in(&self, json: &[u8]) -> Result<u64, String> {
         match leading_seq(json) {
-            Some(seq) if self.facts.state.damaged == 0 => Ok(seq),
+            Some(seq) if self.summary.state.damaged == 0 => Ok(seq),
             _ => seq_of(json),
         }
     }
 
     /// The offset of the first line whose seq is at least `seq`, or of the damage just before it.
     fn seek(&self, seq: u64) -> Result<u64> {
-        let len = self.facts.stamp.len;
-        if seq <= 1 || seq > self.facts.state.last_seq {
+        let len = self.summary.stamp.len;
+        if seq <= 1 || seq > self.summary.state.last_seq {
             return Ok(if seq <= 1 { 0 } else { len });
         }
         // Every line before `low` is too early, and none that starts after `high` is.
@@ -145,7 +145,7 @@ impl PlainReader {
     pub fn new(log: Log, seqs: Seqs, order: Order) -> Result<Self> {
         // Only the end that reading starts from is searched for; the other is met on the way.
         let range = match order {
-            Order::Ascending => log.seek(*seqs.start())?..log.facts.stamp.len,
+            Order::Ascending => log.seek(*seqs.start())?..log.summary.stamp.len,
             Order::Descending => 0..log.seek(seqs.end().saturating_add(1))?,
         };
         Ok(Self { log, lines: Splitter::new(range, order), seqs, counted: (0, 1) })
@@ -166,7 +166,7 @@ impl PlainReader {
 
 impl LogReader for PlainReader {
     fn is_pristine(&self) -> bool {
-        self.log.facts.state.is_pristine
+        self.log.summary.state.is_pristine
     }
 
     fn next_line(&mut self) -> Result<Option<Line<'_>>> {

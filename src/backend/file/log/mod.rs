@@ -14,4 +14,4 @@ mod summary;
 pub use open::Log;
 pub use rewrite::{Rewrite, replace, rewrite};
 pub use scan::Scanner;
-pub use summary::{Facts, FactsCache};
+pub use summary::{LogSummary, SummaryCache};

@@ -8,11 +8,11 @@ use crate::error::{Damage, Result};
 
 impl Log {
     pub fn read(self, seqs: Seqs, order: Order) -> Result<Box<dyn LogReader>> {
-        if self.facts.is_plain {
+        if self.summary.is_plain {
             return Ok(Box::new(lines::PlainReader::new(self, seqs, order)?));
         }
         let (mut damage, mut lines) = (Vec::new(), Vec::new());
-        let mut scanner = Scanner::new(&self.file, self.facts.stamp.len);
+        let mut scanner = Scanner::new(&self.file, self.summary.stamp.len);
         while let Some(piece) = scanner.next()? {
             damage.extend(
                 piece
@@ -35,10 +35,10 @@ impl Log {
 
     /// `index` is the directory for this log's key indexes, with the generation that they must be of.
     pub fn find(self, key: Key, value: &str, index: Option<(&str, u64)>) -> Result<Option<Vec<u8>>> {
-        if let Some((directory, generation)) = index.filter(|_| self.facts.is_plain) {
+        if let Some((directory, generation)) = index.filter(|_| self.summary.is_plain) {
             return keys::find(&self, key, value, directory, generation);
         }
-        let mut scanner = Scanner::new(&self.file, self.facts.stamp.len);
+        let mut scanner = Scanner::new(&self.file, self.summary.stamp.len);
         while let Some(piece) = scanner.next()? {
             if piece.seq.is_some() && key_of(piece.bytes, key).is_some_and(|found| found == value) {
                 return Ok(Some(piece.json().into_owned()));

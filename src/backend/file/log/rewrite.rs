@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::scan::{Piece, Scanner};
-use crate::backend::file::disk::lost_found::{Aside, is_remnant};
+use crate::backend::file::disk::lost_found::{LostBytes, is_remnant};
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Handle, Root, Sink};
-use crate::backend::file::disk::{Flush, Mode, Stamp};
+use crate::backend::file::disk::{Flush, OpenMode, Stamp};
 use crate::backend::{Key, key_of};
 use crate::error::{Error, Result};
 use crate::text;
@@ -23,9 +23,9 @@ pub struct Rewrite<'a> {
 
 /// The caller holds the flush lock.
 pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from, overrides }: Rewrite) -> Result<()> {
-    let old = root.open_if_present(path, Mode::Read)?;
+    let old = root.open_if_present(path, OpenMode::Read)?;
     let stamp = old.as_ref().map(Handle::stat_regular).transpose()?.map(|stat| stat.stamp);
-    let (temp, mut aside, mut missing) = (paths::redone(path), Aside::new(root, path), merge.clone());
+    let (temp, mut lost, mut missing) = (paths::redone(path), LostBytes::new(root, path), merge.clone());
     let mut new = Sink::new(root.create(&temp)?);
     let ids: HashSet<_> =
         merge.values().filter(|_| overrides).filter_map(|line| key_of(line, Key::Id)).collect();
@@ -57,19 +57,19 @@ pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from, overrides }
                     new.write(&piece.json())?;
                     kept_up_to = piece.end();
                 } else if !is_leftover(piece.bytes, &merge) {
-                    piece.set_aside(&mut aside)?;
+                    piece.set_aside(&mut lost)?;
                 }
             }
         }
         missing.values().try_for_each(|line| new.write_line(line))?;
         new.end_line()?;
-        replace(root, path, stamp, new, aside)
+        replace(root, path, stamp, new, lost)
     };
     copy().inspect_err(|_| drop(root.remove(&temp)))
 }
 
 /// Puts `new` in the place of the log that had `stamp`, once it and what it leaves out are durable.
-pub fn replace(root: &Root, path: &str, stamp: Option<Stamp>, new: Sink, left_out: Aside) -> Result<()> {
+pub fn replace(root: &Root, path: &str, stamp: Option<Stamp>, new: Sink, left_out: LostBytes) -> Result<()> {
     let new = new.finish()?;
     new.flush(Flush::Rewritten)?;
     left_out.finish("held bytes that are not a valid line, which are")?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::Read;
 
-use crate::backend::file::disk::lost_found::Aside;
+use crate::backend::file::disk::lost_found::LostBytes;
 use crate::backend::file::disk::root::{Handle, Stream};
 use crate::backend::log::seq_of;
 use crate::error::Result;
@@ -35,9 +35,9 @@ impl Piece<'_> {
         !self.is_object && self.problem.is_none()
     }
 
-    pub fn set_aside(&self, aside: &mut Aside) -> Result<()> {
-        aside.write(self.bytes)?;
-        aside.write(if self.is_object { b"\n" } else { b"" })
+    pub fn set_aside(&self, lost: &mut LostBytes) -> Result<()> {
+        lost.write(self.bytes)?;
+        lost.write(if self.is_object { b"\n" } else { b"" })
     }
 
     /// An object on one line; damage as it is.

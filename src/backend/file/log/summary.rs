@@ -1,7 +1,7 @@
 //! What a scan of a log finds, remembered for as long as only Sheaf appends to it.
 //!
-//! Facts are filed under the log's stamp. An append moves them on to the new stamp; anyone else's change
-//! leaves them behind, and the log is scanned again. So counts are exact, and cost no read.
+//! A summary is filed under the log's stamp. An append moves it on to the new stamp; anyone else's change
+//! leaves it behind, and the log is scanned again. So counts are exact, and cost no read.
 
 use std::time::Duration;
 
@@ -10,9 +10,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::scan::Scanner;
 use crate::backend::file::disk::Stamp;
-use crate::backend::file::disk::checksummed::{seal, unseal};
+use crate::backend::file::disk::checksummed::{verified, with_checksum};
 use crate::backend::file::disk::root::Handle;
-use crate::backend::file::shared::memory::Shared;
+use crate::backend::file::shared::memory::SharedMemory;
 use crate::backend::file::shared::state::{RING_START, StateFile};
 use crate::backend::log::leading_seq;
 use crate::backend::{Lines, LogState};
@@ -26,7 +26,7 @@ const COSTLY_SCAN_BYTES: u64 = 1 << 20;
 const WRITTEN_OUT_NS: u64 = 60_000_000_000;
 
 #[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
-pub struct Facts {
+pub struct LogSummary {
     pub stamp: Stamp,
     /// Stays the same across appends, so whatever was derived from the log's beginning still holds.
     pub lineage: u64,
@@ -36,12 +36,12 @@ pub struct Facts {
     pub mend_from: Option<u64>,
     /// The log can grow to this length even on a full disk.
     pub reserved: u64,
-    /// A power cut may keep the stamp and lose the bytes, so the facts hold in this generation alone.
+    /// A power cut may keep the stamp and lose the bytes, so the summary holds in this generation alone.
     pub unflushed_in: Option<u64>,
 }
 
-impl Facts {
-    /// The facts of a new log that holds `lines`.
+impl LogSummary {
+    /// The summary of a new log that holds `lines`.
     pub fn of_new(lines: &Lines, stamp: Stamp) -> Self {
         Self { state: LogState { is_pristine: true, ..LogState::default() }, ..Self::empty(stamp) }
             .after(lines, stamp)
@@ -52,7 +52,7 @@ impl Facts {
     }
 
     fn empty(stamp: Stamp) -> Self {
-        let lineage = xxh3_64(&seal::<40>(&stamp));
+        let lineage = xxh3_64(&with_checksum::<40>(&stamp));
         Self {
             stamp,
             lineage,
@@ -65,90 +65,93 @@ impl Facts {
     }
 
     fn scan(file: &Handle, stamp: Stamp) -> Result<Self> {
-        let mut facts = Self::empty(stamp);
+        let mut summary = Self::empty(stamp);
         let mut scanner = Scanner::new(file, stamp.len);
         let (mut last_line, mut damaged_seq, mut torn_from) = (0, 0, None);
         while let Some(piece) = scanner.next()? {
             let starts_line = piece.line > last_line;
             last_line = piece.line;
-            facts.state.damaged += u64::from(piece.problem.is_some());
-            facts.is_plain &= match piece.is_object {
+            summary.state.damaged += u64::from(piece.problem.is_some());
+            summary.is_plain &= match piece.is_object {
                 true => starts_line && memchr::memchr2(b'\n', b'\r', piece.bytes).is_none(),
                 false => starts_line == piece.problem.is_some(),
             };
             if let Some(seq) = piece.seq {
-                facts.is_plain &= piece.problem.is_none();
-                facts.state.count += 1;
-                facts.state.last_seq = facts.state.last_seq.max(seq);
+                summary.is_plain &= piece.problem.is_none();
+                summary.state.count += 1;
+                summary.state.last_seq = summary.state.last_seq.max(seq);
             } else {
                 // In the middle of a line too, since a rewrite may give the piece a line of its own.
-                let next = damaged_seq.max(facts.state.last_seq) + 1;
+                let next = damaged_seq.max(summary.state.last_seq) + 1;
                 damaged_seq = leading_seq(piece.bytes).filter(|&seq| seq == next).unwrap_or(damaged_seq);
             }
             let ends_line = piece.is_object || piece.bytes.ends_with(b"\n");
             torn_from = if ends_line { None } else { torn_from.or(Some(piece.offset)) };
             // A line with a typo keeps its seq, for when it is mended. A torn one was never acknowledged.
             if ends_line {
-                facts.state.last_seq = facts.state.last_seq.max(damaged_seq);
+                summary.state.last_seq = summary.state.last_seq.max(damaged_seq);
             }
         }
         if let Some(last) = stamp.len.checked_sub(1) {
             let is_reshaped = scanner.saw_punctuation() || text::has_byte_order_mark(&file.read_range(0, 3)?);
-            facts.is_plain &= !is_reshaped;
+            summary.is_plain &= !is_reshaped;
             if is_reshaped || file.read_range(last, 1)? != b"\n" {
-                facts.mend_from = Some(torn_from.unwrap_or(u64::MAX));
+                summary.mend_from = Some(torn_from.unwrap_or(u64::MAX));
             }
         }
-        Ok(facts)
+        Ok(summary)
     }
 }
 
 /// A small table shared by all processes. It needs no lock: a slot that was torn or overwritten is a miss.
-pub struct FactsCache {
+pub struct SummaryCache {
     /// The table follows the ring in its memory.
     pub state: StateFile,
     pub buckets: u64,
     pub is_writable: bool,
 }
 
-impl FactsCache {
-    pub const NONE: &Self =
-        &Self { state: StateFile { memory: Shared::NONE, ring_bytes: 0 }, buckets: 1, is_writable: false };
+impl SummaryCache {
+    pub const NONE: &Self = &Self {
+        state: StateFile { memory: SharedMemory::NONE, ring_bytes: 0 },
+        buckets: 1,
+        is_writable: false,
+    };
 
     pub fn bytes(buckets: u64) -> usize {
         buckets as usize * WAYS * SLOT
     }
 
-    pub fn get(&self, path: &str, stamp: Stamp) -> Option<Facts> {
+    pub fn get(&self, path: &str, stamp: Stamp) -> Option<LogSummary> {
         let key = xxh3_64(path.as_bytes());
-        let (_, facts) = self.bucket(key).flatten().find(|(owner, _)| *owner == key)?;
-        let is_void = facts.unflushed_in.is_some() && facts.unflushed_in != self.state.generation();
-        (facts.stamp == stamp && !is_void).then_some(facts)
+        let (_, summary) = self.bucket(key).flatten().find(|(owner, _)| *owner == key)?;
+        let is_void = summary.unflushed_in.is_some() && summary.unflushed_in != self.state.generation();
+        (summary.stamp == stamp && !is_void).then_some(summary)
     }
 
-    pub fn put(&self, path: &str, facts: &Facts) {
+    pub fn put(&self, path: &str, summary: &LogSummary) {
         if !self.is_writable {
             return;
         }
         let key = xxh3_64(path.as_bytes());
         // A kibibyte that would have to be scanned again weighs as much as being a second more recent.
-        let worth = |(_, slot): &(usize, Option<(u64, Facts)>)| match slot {
+        let worth = |(_, slot): &(usize, Option<(u64, LogSummary)>)| match slot {
             Some((owner, _)) if *owner == key => i64::MIN,
             None => i64::MIN + 1,
             Some((_, other)) => other.stamp.changed_ns / 1_000_000_000 + (other.stamp.len >> 10) as i64,
         };
         let way = self.bucket(key).enumerate().min_by_key(worth).map_or(0, |(way, _)| way);
-        self.state.memory.write(&seal::<SLOT>(&(key, facts)), self.offset(key, way));
+        self.state.memory.write(&with_checksum::<SLOT>(&(key, summary)), self.offset(key, way));
     }
 
-    /// The facts of an open log, by a scan if need be.
-    pub fn learn(&self, file: &Handle) -> Result<Facts> {
+    /// The summary of an open log, by a scan if need be.
+    pub fn learn(&self, file: &Handle) -> Result<LogSummary> {
         let disk = file.root().disk();
         let mut patience = if self.state.ring_bytes > 0 { 4 } else { 0 };
         loop {
             let stat = file.stat_regular()?;
-            if let Some(facts) = self.get(file.path(), stat.stamp) {
-                return Ok(facts);
+            if let Some(summary) = self.get(file.path(), stat.stamp) {
+                return Ok(summary);
             }
             // Listings take no lock, and may look between a writer's append and its note of the new stamp.
             let age_ns = disk.now_ns().abs_diff(stat.stamp.changed_ns);
@@ -158,19 +161,19 @@ impl FactsCache {
                 continue;
             }
             let unflushed_in = self.state.generation().filter(|_| age_ns < WRITTEN_OUT_NS);
-            let facts = Facts { unflushed_in, ..Facts::scan(file, stat.stamp)? };
+            let summary = LogSummary { unflushed_in, ..LogSummary::scan(file, stat.stamp)? };
             if file.stat()?.stamp == stat.stamp {
-                self.put(file.path(), &facts);
+                self.put(file.path(), &summary);
             }
-            return Ok(facts);
+            return Ok(summary);
         }
     }
 
-    fn bucket(&self, key: u64) -> impl Iterator<Item = Option<(u64, Facts)>> {
+    fn bucket(&self, key: u64) -> impl Iterator<Item = Option<(u64, LogSummary)>> {
         (0..WAYS).map(move |way| {
             let mut slot = [0; SLOT];
             self.state.memory.read(&mut slot, self.offset(key, way));
-            unseal(&slot)
+            verified(&slot)
         })
     }
 

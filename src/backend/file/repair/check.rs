@@ -6,15 +6,15 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use crate::backend::address::slug;
-use crate::backend::file::disk::lost_found::{Aside, set_file_aside};
+use crate::backend::file::disk::lost_found::{LostBytes, set_file_aside};
 use crate::backend::file::disk::marker;
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Sink, join};
 use crate::backend::file::disk::tree::{collections, walk};
-use crate::backend::file::disk::{Kind, Mode, Sharing};
+use crate::backend::file::disk::{FileKind, LockMode, OpenMode};
 use crate::backend::file::engine::Engine;
 use crate::backend::file::log::Scanner;
-use crate::backend::{Collection, EntryKind, Finding, Folder, Mend, Schema, is_folder_name, is_plain};
+use crate::backend::{CheckMode, Collection, EntryKind, Finding, Folder, Schema, is_folder_name, is_plain};
 use crate::error::{Damage, Error, Result};
 use crate::text;
 
@@ -23,7 +23,7 @@ const SET_ASIDE: &str = "move it to .sheaf/lost+found/";
 pub struct Checker<'a> {
     pub engine: &'a Engine,
     pub schema: &'a dyn Schema,
-    pub mend: Mend,
+    pub mode: CheckMode,
 }
 
 impl Checker<'_> {
@@ -37,7 +37,7 @@ impl Checker<'_> {
                 let folder = collection.folder(name);
                 self.note_failure(folder.path(), self.folder(&folder, &mut findings), &mut findings)?;
             }
-            if self.mend == Mend::Repair {
+            if self.mode == CheckMode::Repair {
                 self.remove_abandoned_folders(&collection)?;
             }
         }
@@ -59,8 +59,8 @@ impl Checker<'_> {
 
     fn folder(&self, folder: &Folder, findings: &mut Vec<Finding>) -> Result<()> {
         let (root, collection) = (&self.engine.root, folder.collection());
-        let sharing = if self.mend == Mend::Repair { Sharing::Exclusive } else { Sharing::Shared };
-        let admission = self.engine.admit(std::slice::from_ref(folder), sharing)?;
+        let mode = if self.mode == CheckMode::Repair { LockMode::Exclusive } else { LockMode::Shared };
+        let guard = self.engine.lock_folders(std::slice::from_ref(folder), mode)?;
         let mut files = Vec::new();
         walk(root, folder.path(), &mut |path, name, kind| {
             files.push((path.to_owned(), name.to_owned(), kind));
@@ -71,12 +71,12 @@ impl Checker<'_> {
             let entry = &path[folder.path().len() + 1..];
             let outcome = match self.schema.kind(&collection, entry) {
                 // Under the lock no living writer has one, and what it holds was never acknowledged.
-                _ if paths::is_temp(&name) && self.mend == Mend::Repair => {
+                _ if paths::is_temp(&name) && self.mode == CheckMode::Repair => {
                     self.repair(folder, || root.remove(&path))
                 }
                 _ if name.starts_with('.') => Ok(()),
                 EntryKind::Document | EntryKind::Log
-                    if kind == Kind::Other && root.stat(&path)?.is_none() =>
+                    if kind == FileKind::Other && root.stat(&path)?.is_none() =>
                 {
                     Err(Damage::new(&path, None, "a link that leads nowhere").into())
                 }
@@ -90,7 +90,7 @@ impl Checker<'_> {
             };
             self.note_failure(&path, outcome, findings)?;
         }
-        drop(admission);
+        drop(guard);
         if is_folder_name(folder.name()) { Ok(()) } else { self.misnamed(folder, findings) }
     }
 
@@ -110,7 +110,7 @@ impl Checker<'_> {
 
     fn log(&self, folder: &Folder, entry: &str, findings: &mut Vec<Finding>) -> Result<()> {
         let (root, path, collection) = (&self.engine.root, folder.join(entry), folder.collection());
-        let Some(file) = root.open_if_present(&path, Mode::Read)? else { return Ok(()) };
+        let Some(file) = root.open_if_present(&path, OpenMode::Read)? else { return Ok(()) };
         let (stamp, found_before) = (file.stat_regular()?.stamp, findings.len());
         let invalid = |json: &[u8]| {
             self.schema.validate(&collection, entry, json).err().map(|error| text::reason(&error))
@@ -134,18 +134,18 @@ impl Checker<'_> {
             return Ok(());
         }
         self.repair(folder, || {
-            let (temp, mut aside) = (paths::redone(&path), Aside::new(root, &path));
+            let (temp, mut lost) = (paths::redone(&path), LostBytes::new(root, &path));
             let (mut sink, mut to_sort) = (Sink::new(root.create(&temp)?), Vec::new());
             let mut scanner = Scanner::new(&file, stamp.len);
             while let Some(piece) = scanner.next()? {
                 match piece.seq.filter(|_| invalid(piece.bytes).is_none()) {
                     Some(seq) if is_shuffled => to_sort.push((seq, piece.json().into_owned())),
                     Some(_) => sink.write_line(&piece.json())?,
-                    None => piece.set_aside(&mut aside)?,
+                    None => piece.set_aside(&mut lost)?,
                 }
             }
-            put_in_order(to_sort, &mut sink, &mut aside)?;
-            crate::backend::file::log::replace(root, &path, Some(stamp), sink, aside)
+            put_in_order(to_sort, &mut sink, &mut lost)?;
+            crate::backend::file::log::replace(root, &path, Some(stamp), sink, lost)
         })
     }
 
@@ -161,11 +161,11 @@ impl Checker<'_> {
             Damage::new(folder.path(), None, problem),
             Some(&format!("rename it to {}", target.name())),
         ));
-        if self.mend == Mend::Nothing {
+        if self.mode == CheckMode::Report {
             return Ok(());
         }
         let both = [folder.clone(), target.clone()];
-        let _admission = self.engine.admit(&both, Sharing::Exclusive)?;
+        let _guard = self.engine.lock_folders(&both, LockMode::Exclusive)?;
         // Renaming a directory fails if the target has come to hold anything.
         self.engine.flusher()?.mend(&both, || root.rename(folder.path(), target.path()))
     }
@@ -179,12 +179,12 @@ impl Checker<'_> {
             return Ok(());
         }
         // The name does not tell whose lock guards it.
-        let _admission = self.engine.admit_to_everything(Sharing::Exclusive)?;
+        let _guard = self.engine.lock_everything(LockMode::Exclusive)?;
         abandoned.iter().try_for_each(|(name, _)| root.remove_tree(&join(collection.path(), name)))
     }
 
     fn repair(&self, folder: &Folder, change: impl FnOnce() -> Result<()>) -> Result<()> {
-        if self.mend == Mend::Nothing {
+        if self.mode == CheckMode::Report {
             return Ok(());
         }
         // With the journal empty, no recovery can replay older records over the repaired file.
@@ -194,12 +194,12 @@ impl Checker<'_> {
 }
 
 /// Writes `lines` by seq. Of several with one seq the first keeps it, and the others follow at the end.
-fn put_in_order(mut lines: Vec<(u64, Vec<u8>)>, sink: &mut Sink, aside: &mut Aside) -> Result<()> {
+fn put_in_order(mut lines: Vec<(u64, Vec<u8>)>, sink: &mut Sink, lost: &mut LostBytes) -> Result<()> {
     lines.sort_by_key(|(seq, _)| *seq);
     let (mut written, mut last_seq, mut repeats) = (HashSet::new(), 0, Vec::new());
     for (seq, json) in &lines {
         if !written.insert(json) {
-            aside.write(&[json, &b"\n"[..]].concat())?;
+            lost.write(&[json, &b"\n"[..]].concat())?;
         } else if std::mem::replace(&mut last_seq, *seq) == *seq {
             repeats.push(json);
         } else {
@@ -216,7 +216,7 @@ fn put_in_order(mut lines: Vec<(u64, Vec<u8>)>, sink: &mut Sink, aside: &mut Asi
             serde_json::to_vec(&fields)
         };
         renumber()
-            .map_or_else(|_| aside.write(&[json, &b"\n"[..]].concat()), |line| sink.write_line(&line))?;
+            .map_or_else(|_| lost.write(&[json, &b"\n"[..]].concat()), |line| sink.write_line(&line))?;
     }
     Ok(())
 }

@@ -4,26 +4,26 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::lock::{Lock, Stripes};
-use super::memory::Shared;
+use super::memory::SharedMemory;
 use super::state::{Phase, RING_START, State, StateFile};
 use crate::backend::config::{Access, Config, Tuning};
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Handle, Root};
-use crate::backend::file::disk::{Mode, Sharing};
-use crate::backend::file::journal::dirty::TouchedSoFar;
+use crate::backend::file::disk::{LockMode, OpenMode};
+use crate::backend::file::journal::dirty::DirtySoFar;
 use crate::backend::file::journal::file::Journal;
-use crate::backend::file::log::FactsCache;
+use crate::backend::file::log::SummaryCache;
 use crate::error::Result;
 
 static OPENINGS: AtomicU64 = AtomicU64::new(0);
 
-pub struct Control {
+pub struct EngineFiles {
     pub journal: Journal,
     pub state: StateFile,
-    pub facts: FactsCache,
-    pub touched: Mutex<TouchedSoFar>,
+    pub summary_cache: SummaryCache,
+    pub touched: Mutex<DirtySoFar>,
     /// Tells this opening of the files from any other. Lock files are reused within it.
-    pub era: u64,
+    pub open_id: u64,
     identity: u64,
 }
 
@@ -33,24 +33,24 @@ pub struct Presence {
     pub is_alone: bool,
 }
 
-impl Control {
+impl EngineFiles {
     /// `None` if a read-only handle finds the files missing.
     pub fn open(root: &Root, config: &Config) -> Result<Option<Self>> {
         let is_writable = config.access != Access::ReadOnly;
         let journal = match is_writable {
             true => Some(root.ensure(paths::JOURNAL)?),
-            false => root.open_if_present(paths::JOURNAL, Mode::Read)?,
+            false => root.open_if_present(paths::JOURNAL, OpenMode::Read)?,
         };
         let Some(journal) = journal else { return Ok(None) };
-        let Tuning { ring_bytes, fact_buckets, .. } = config.tuning;
-        let memory_bytes = RING_START + ring_bytes as usize + FactsCache::bytes(fact_buckets);
-        let state = StateFile { memory: Shared::open(root, memory_bytes, is_writable)?, ring_bytes };
+        let Tuning { ring_bytes, summary_buckets, .. } = config.tuning;
+        let memory_bytes = RING_START + ring_bytes as usize + SummaryCache::bytes(summary_buckets);
+        let state = StateFile { memory: SharedMemory::open(root, memory_bytes, is_writable)?, ring_bytes };
         Ok(Some(Self {
             journal: Journal(journal),
-            facts: FactsCache { state: state.clone(), buckets: fact_buckets, is_writable },
+            summary_cache: SummaryCache { state: state.clone(), buckets: summary_buckets, is_writable },
             state,
             touched: Mutex::default(),
-            era: OPENINGS.fetch_add(1, Ordering::Relaxed),
+            open_id: OPENINGS.fetch_add(1, Ordering::Relaxed),
             identity: root.at(paths::JOURNAL, root.disk().identity(paths::JOURNAL))?,
         }))
     }
@@ -94,10 +94,10 @@ impl Presence {
     /// vouches for nothing. The caller holds the journal lock.
     pub fn join(root: &Root, config: &Config) -> Result<Self> {
         let is_alone =
-            Lock::open(root, config, paths::PRESENCE_LOCK, None)?.try_acquire(Sharing::Exclusive)?;
+            Lock::open(root, config, paths::PRESENCE_LOCK, None)?.try_acquire(LockMode::Exclusive)?;
         let lock =
             (config.access != Access::ReadOnly).then(|| root.ensure(paths::PRESENCE_LOCK)).transpose()?;
-        lock.as_ref().map(|lock| lock.try_lock(Sharing::Shared)).transpose()?;
+        lock.as_ref().map(|lock| lock.try_lock(LockMode::Shared)).transpose()?;
         Ok(Self { _lock: lock, is_alone })
     }
 }

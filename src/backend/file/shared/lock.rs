@@ -8,7 +8,7 @@ use crate::backend::Folder;
 use crate::backend::config::{Access, Config};
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Handle, Root};
-use crate::backend::file::disk::{Mode, Sharing};
+use crate::backend::file::disk::{LockMode, OpenMode};
 use crate::error::{Error, Result};
 
 /// A set of directory locks: each folder maps to one bit.
@@ -24,10 +24,10 @@ pub fn lock_stripes(
     root: &Root,
     config: &Config,
     stripes: Stripes,
-    sharing: Sharing,
-    era: Option<u64>,
+    mode: LockMode,
+    open_id: Option<u64>,
 ) -> Result<Vec<Lock>> {
-    lock_files(stripes).map(|path| Lock::acquire(root, config, &path, sharing, era)).collect()
+    lock_files(stripes).map(|path| Lock::acquire(root, config, &path, mode, open_id)).collect()
 }
 
 /// `None` at once if one of them is taken.
@@ -35,11 +35,11 @@ pub fn try_lock_stripes(
     root: &Root,
     config: &Config,
     stripes: Stripes,
-    sharing: Sharing,
+    mode: LockMode,
 ) -> Result<Option<Vec<Lock>>> {
     let attempt = |path: String| {
         let mut lock = Lock::open(root, config, &path, None)?;
-        Ok(lock.try_acquire(sharing)?.then_some(lock))
+        Ok(lock.try_acquire(mode)?.then_some(lock))
     };
     lock_files(stripes).map(attempt).collect()
 }
@@ -58,12 +58,12 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// With the era of a [`Control`](super::files::Control), the file need not be opened anew. The caller must
+    /// With the open_id of a [`EngineFiles`](super::files::EngineFiles), the file need not be opened anew. The caller must
     /// then see, once it has the lock, that this control is still current.
-    pub fn open(root: &Root, config: &Config, path: &str, era: Option<u64>) -> Result<Self> {
+    pub fn open(root: &Root, config: &Config, path: &str, open_id: Option<u64>) -> Result<Self> {
         let file = match config.access {
-            Access::ReadOnly => root.open_if_present(path, Mode::Read)?,
-            _ => Some(era.map_or_else(|| root.ensure(path), |era| root.open_lock(path, era))?),
+            Access::ReadOnly => root.open_if_present(path, OpenMode::Read)?,
+            _ => Some(open_id.map_or_else(|| root.ensure(path), |open_id| root.open_lock(path, open_id))?),
         };
         Ok(Self { file, held: false })
     }
@@ -72,18 +72,18 @@ impl Lock {
         root: &Root,
         config: &Config,
         path: &str,
-        sharing: Sharing,
-        era: Option<u64>,
+        mode: LockMode,
+        open_id: Option<u64>,
     ) -> Result<Self> {
-        let (mut lock, mut wait) = (Self::open(root, config, path, era)?, Wait::new(root, config));
-        while !lock.try_acquire(sharing)? {
+        let (mut lock, mut wait) = (Self::open(root, config, path, open_id)?, Wait::new(root, config));
+        while !lock.try_acquire(mode)? {
             wait.pause(path)?;
         }
         Ok(lock)
     }
 
-    pub fn try_acquire(&mut self, sharing: Sharing) -> Result<bool> {
-        self.held = self.file.as_ref().map_or(Ok(true), |file| file.try_lock(sharing))?;
+    pub fn try_acquire(&mut self, mode: LockMode) -> Result<bool> {
+        self.held = self.file.as_ref().map_or(Ok(true), |file| file.try_lock(mode))?;
         Ok(self.held)
     }
 }

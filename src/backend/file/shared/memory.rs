@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::backend::file::disk::checksummed::{seal, unseal};
+use crate::backend::file::disk::checksummed::{verified, with_checksum};
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Handle, Root};
-use crate::backend::file::disk::{Memory, Mode};
+use crate::backend::file::disk::{Memory, OpenMode};
 use crate::error::Result;
 
 const COPY_BYTES: usize = 128;
@@ -18,7 +18,7 @@ pub const VALUE_BYTES: usize = 2 * COPY_BYTES;
 
 /// Without a file, which only a read-only handle can lack, it is all zeros.
 #[derive(Clone)]
-pub struct Shared(Option<Arc<Mapped>>);
+pub struct SharedMemory(Option<Arc<Mapped>>);
 
 struct Mapped {
     file: Handle,
@@ -26,7 +26,7 @@ struct Mapped {
     len: u64,
 }
 
-impl Shared {
+impl SharedMemory {
     pub const NONE: Self = Self(None);
 
     pub fn open(root: &Root, len: usize, is_writable: bool) -> Result<Self> {
@@ -42,7 +42,7 @@ impl Shared {
             }
             file
         } else {
-            match root.open_if_present(paths::STATE, Mode::Read)? {
+            match root.open_if_present(paths::STATE, OpenMode::Read)? {
                 Some(file) if file.size()? >= len as u64 => file,
                 _ => return Ok(Self::NONE),
             }
@@ -70,7 +70,7 @@ impl Shared {
     pub fn load<T: BorshDeserialize>(&self, offset: usize) -> Option<T> {
         let mut copies = self.copies(offset);
         loop {
-            let [a, b] = copies.map(|copy| unseal::<(u64, T)>(&copy));
+            let [a, b] = copies.map(|copy| verified::<(u64, T)>(&copy));
             // Beside a torn copy, the other may have been replaced since it was read.
             let again = if a.is_some() && b.is_some() { copies } else { self.copies(offset) };
             if std::mem::replace(&mut copies, again) == again {
@@ -81,8 +81,11 @@ impl Shared {
 
     /// Overwrites the older of two copies, so that the newer survives a kill. The caller excludes other writers.
     pub fn store(&self, value: &impl BorshSerialize, offset: usize) {
-        let [a, b] = self.copies(offset).map(|copy| unseal::<u64>(&copy).unwrap_or(0));
-        self.write(&seal::<COPY_BYTES>(&(a.max(b) + 1, value)), offset + if a <= b { 0 } else { COPY_BYTES });
+        let [a, b] = self.copies(offset).map(|copy| verified::<u64>(&copy).unwrap_or(0));
+        self.write(
+            &with_checksum::<COPY_BYTES>(&(a.max(b) + 1, value)),
+            offset + if a <= b { 0 } else { COPY_BYTES },
+        );
     }
 
     fn copies(&self, offset: usize) -> [[u8; COPY_BYTES]; 2] {

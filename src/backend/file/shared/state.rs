@@ -5,10 +5,10 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::lock::Stripes;
-use super::memory::{Shared, VALUE_BYTES};
+use super::memory::{SharedMemory, VALUE_BYTES};
 use crate::backend::Folder;
 use crate::backend::file::disk::WORD_BYTES;
-use crate::backend::file::journal::file::Place;
+use crate::backend::file::journal::file::Position;
 use crate::backend::file::journal::record::Record;
 
 const HEAD: usize = 0;
@@ -31,7 +31,7 @@ pub struct Head {
     /// A checkpoint has begun to flush the plain files. Left behind, nobody knows whether that failed.
     pub is_flushing_files: bool,
     /// Records before this are in the plain files.
-    pub applied: Place,
+    pub applied: Position,
     /// The journal is durable up to this offset.
     pub flushed: u64,
     /// Each applied record toggles its stripes here.
@@ -45,7 +45,7 @@ pub struct Head {
 /// Written under the journal lock.
 #[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
 pub struct Tail {
-    pub end: Place,
+    pub end: Position,
     /// The end of the last record that must be flushed before it is applied.
     pub durable_end: u64,
     /// Each written record toggles its stripes here.
@@ -61,7 +61,7 @@ pub struct Tail {
 
 impl Tail {
     /// Moves on to `end`, past a record.
-    pub fn count(&mut self, record: &Record, end: Place, is_durable: bool) {
+    pub fn count(&mut self, record: &Record, end: Position, is_durable: bool) {
         if self.end.is_start() {
             self.oldest_ns = record.time_ns;
         }
@@ -87,7 +87,7 @@ pub enum Phase {
 
 /// A place in the ring.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct RingPlace {
+pub struct RingPosition {
     pub generation: u64,
     pub offset: u64,
 }
@@ -102,14 +102,14 @@ impl State {
         self.head.ring_claimed != self.head.ring_published
     }
 
-    pub fn ring_place(&self) -> RingPlace {
-        RingPlace { generation: self.head.generation, offset: self.head.ring_published }
+    pub fn ring_position(&self) -> RingPosition {
+        RingPosition { generation: self.head.generation, offset: self.head.ring_published }
     }
 }
 
 #[derive(Clone)]
 pub struct StateFile {
-    pub memory: Shared,
+    pub memory: SharedMemory,
     pub ring_bytes: u64,
 }
 
@@ -160,7 +160,7 @@ impl StateFile {
     }
 
     /// The folders that changed between `from` and `to`, or `None` if the ring no longer knows.
-    pub fn changed(&self, from: RingPlace, to: RingPlace) -> Option<Vec<Folder>> {
+    pub fn changed(&self, from: RingPosition, to: RingPosition) -> Option<Vec<Folder>> {
         let len = to.offset.wrapping_sub(from.offset);
         if from.generation != to.generation || len > self.ring_bytes || !len.is_multiple_of(WORD_BYTES as u64)
         {

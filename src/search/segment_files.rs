@@ -23,7 +23,7 @@ const IN_MEMORY_BYTES: usize = 256 << 10;
 const LOCK_WAIT: Duration = Duration::from_secs(120);
 
 /// The files of one index. While it lives, no other process builds that index.
-pub struct Shelf {
+pub struct SegmentFiles {
     directory: PathBuf,
     prefix: String,
     lock: Option<File>,
@@ -33,7 +33,7 @@ pub struct Shelf {
 /// text that was read before the erasure from being saved after it.
 pub struct Draft(NamedTempFile);
 
-impl Shelf {
+impl SegmentFiles {
     pub fn open(directory: PathBuf, corpus: &str) -> Self {
         let prefix = format!("{:032x}-", xxh3_128(corpus.as_bytes()));
         let mut options = File::options();
@@ -108,7 +108,7 @@ impl Shelf {
     }
 }
 
-impl Drop for Shelf {
+impl Drop for SegmentFiles {
     fn drop(&mut self) {
         // Closing is not enough: a child forked meanwhile has the descriptor too.
         let _ = self.lock.as_ref().map(File::unlock);
