@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, cast
 
 from sheafdb._calls import Content, Page, Port, When, as_file, warn_of, write
 from sheafdb._documents import Documents
 from sheafdb.types import Appended, Attachment, Fields, Message, Object, Session, SessionHeader
+
+# No line is as short as 64 bytes, so the store refuses this many as past the 256 MiB of a commit.
+_TOO_MANY_MESSAGES = (256 << 20) // 64
 
 
 class Sessions(Documents[When, Session]):
@@ -127,9 +131,8 @@ class Messages(MessageReader[When]):
 
     @write
     def append_all(self, bodies: Iterable[Fields], *, if_last_seq: int | None = None) -> list[Appended]:
-        return cast(
-            "list[Appended]", self._call("append_all", [{"body": body} for body in bodies], if_last_seq)
-        )
+        taken = list(itertools.islice(bodies, _TOO_MANY_MESSAGES))
+        return cast("list[Appended]", self._call("append_all", taken, if_last_seq))
 
     @write
     def amend(self, /, seq: int, **changes: Any) -> None:

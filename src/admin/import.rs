@@ -6,13 +6,14 @@ use std::io::Read;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::{Error as _, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 
 use crate::error::{Damage, Error, Result};
 use crate::limits;
-use crate::model::{Content, Conversation, NewMessage, Role, Session, SessionId, excerpt, role_of};
+use crate::model::{Content, Conversation, NewMessage, Role, Session, SessionId, excerpt};
 use crate::repo::chats::headers::TITLE_CHARS;
-use crate::repo::chats::messages::{self, Tip};
-use crate::repo::chats::{files, sessions};
+use crate::repo::chats::new_messages::NewMessages;
+use crate::repo::chats::{files, messages, sessions};
 use crate::repo::tx::Tx;
 use crate::repo::{Locks, Repo, Writes, documents};
 use crate::text::{self, Frame, FrameKind, Frames, Json, Object};
@@ -51,10 +52,11 @@ pub struct ImportedChat {
 
 struct Chat {
     line: u64,
+    /// About what it adds to a commit.
     bytes: usize,
     session: Session,
     fields: Object,
-    messages: Vec<NewMessage>,
+    messages: NewMessages,
 }
 
 /// Parses on the caller's thread while another commits what was parsed before.
@@ -66,6 +68,7 @@ pub fn import(
     report: &mut dyn FnMut(ImportEvent),
 ) -> Result<()> {
     let mut parser = Parser {
+        repo,
         frames: Frames::new(text::decoded(source), limits::COMMIT_BYTES),
         name,
         options,
@@ -90,6 +93,7 @@ pub fn import(
 }
 
 struct Parser<'a, R> {
+    repo: &'a Repo,
     frames: Frames<R>,
     name: &'a str,
     options: &'a ImportOptions,
@@ -109,13 +113,12 @@ impl<R: Read> Parser<'_, R> {
         {
             self.last_line = line;
             let chat = match kind {
-                FrameKind::Object => {
-                    parse(line, json, self.options, &mut self.occurrences).map_err(|error| error.to_string())
-                }
+                FrameKind::Object => parse(self.repo, line, json, self.options, &mut self.occurrences)
+                    .map_err(|error| error.to_string()),
                 FrameKind::Damage(problem) => Err(problem),
                 FrameKind::MoreDamage => continue,
             };
-            bytes += chat.as_ref().map_or(0, |_| json.len());
+            bytes += chat.as_ref().map_or(0, |chat| chat.bytes);
             chat.map_or_else(|problem| report(skipped(self.name, line, problem)), |chat| chats.push(chat));
         }
         Ok(chats)
@@ -123,27 +126,29 @@ impl<R: Read> Parser<'_, R> {
 }
 
 fn parse(
+    repo: &Repo,
     line: u64,
     json: &[u8],
     options: &ImportOptions,
     occurrences: &mut HashMap<blake3::Hash, u32>,
 ) -> Result<Chat> {
     let json = text::one_line(simdutf8::basic::from_utf8(json).expect("an object is valid UTF-8"));
+    check_other_fields(&json)?;
     let Fields { mut others, bodies } =
         serde_json::from_str(&json).map_err(|error| Error::Invalid(text::reason(&error)))?;
     let bodies = bodies.ok_or_else(|| Error::Invalid(r#"not a chat: it needs a "messages" array"#.into()))?;
-    let with_role = |body: Json| NewMessage { role: Some(role_of(&body)), ..NewMessage::new(body) };
-    let messages: Vec<_> = bodies.into_iter().map(with_role).collect();
-    for (index, message) in messages.iter().enumerate() {
-        messages::check(message)
+    let messages = text::elements(bodies.get()).map(|body| NewMessage::new(Json::from_valid(body)));
+    let messages = NewMessages::collect(repo, messages)?;
+    for (index, (_, body)) in messages.bodies().enumerate() {
+        messages::check_body(body)
             .map_err(|error| Error::Invalid(format!("message {}: {error}", index + 1)))?;
     }
     others.values().try_for_each(|value| text::check_depth(value.as_str().as_bytes(), 0))?;
-    let mut said_by_user = messages.iter().filter(|message| message.role == Some(Role::User));
+    let said_by_user = || messages.bodies().filter(|(role, _)| *role == Some(&Role::User));
     let title = others
         .get("title")
         .and_then(|title| title.parse().ok())
-        .or_else(|| said_by_user.find_map(|message| excerpt(&Content::of(&message.body).text, TITLE_CHARS)));
+        .or_else(|| said_by_user().find_map(|(_, body)| excerpt(&Content::text_of(body), TITLE_CHARS)));
     if others.len() == 1 {
         others.clear();
     }
@@ -155,23 +160,35 @@ fn parse(
     *occurrence += 1;
     let id = if *occurrence == 1 { digest.into() } else { format!("{digest}-{occurrence}").into() };
     let session = Session { id, title, user: options.user.clone(), ..Session::default() };
-    Ok(Chat { line, bytes: json.len(), session, fields: others, messages })
+    let bytes = json.len() - bodies.get().len() + messages.line_bytes();
+    Ok(Chat { line, bytes, session, fields: others, messages })
+}
+
+/// A chat's other fields become one document. If they are too many for one, they are refused before they are built.
+fn check_other_fields(json: &str) -> Result<()> {
+    if json.len() <= limits::VALUE_BYTES {
+        return Ok(());
+    }
+    // Of keys with escapes, the parser tells later whether one is `messages`.
+    let others = text::members(json).filter(|(key, _)| *key != r#""messages""# && !key.contains('\\'));
+    let bytes = others.map(|(key, value)| key.len() + value.len() + ":,".len()).sum();
+    limits::check_bytes("a document", bytes, limits::VALUE_BYTES)
 }
 
 /// A chat's object, read in one pass. In `others` a `null` keeps the place of `messages`.
 #[derive(Default)]
-struct Fields {
+struct Fields<'a> {
     others: Object,
-    bodies: Option<Vec<Json>>,
+    bodies: Option<&'a RawValue>,
 }
 
-impl<'de> Deserialize<'de> for Fields {
+impl<'de> Deserialize<'de> for Fields<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Fields {
+impl<'de> Visitor<'de> for Fields<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -181,9 +198,10 @@ impl<'de> Visitor<'de> for Fields {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             let value = if key == "messages" {
-                self.bodies = map
-                    .next_value()
-                    .map_err(|_| A::Error::custom(r#"not a chat: "messages" must be an array"#))?;
+                self.bodies = map.next_value()?;
+                if self.bodies.is_some_and(|bodies| !bodies.get().starts_with('[')) {
+                    return Err(A::Error::custom(r#"not a chat: "messages" must be an array"#));
+                }
                 Json::default()
             } else {
                 map.next_value()?
@@ -233,11 +251,8 @@ fn skipped(name: &str, line: u64, problem: impl std::fmt::Display) -> ImportEven
 impl Chat {
     fn store(self, tx: &mut Tx, created_at: Timestamp) -> Result<ImportedChat> {
         let (id, folder) = (self.session.id.clone(), tx.repo().chat(&self.session.id)?);
-        let outcome = ImportedChat {
-            id: id.clone(),
-            messages: self.messages.len(),
-            duplicate: files::exists(tx, &folder)?,
-        };
+        let outcome =
+            ImportedChat { id, messages: self.messages.len(), duplicate: files::exists(tx, &folder)? };
         if !outcome.duplicate {
             let session = Session { created_at, ..self.session };
             documents::write(
@@ -247,7 +262,7 @@ impl Chat {
                 Conversation { imported: self.fields, ..sessions::conversation_of(&session) },
             )?;
             documents::write(tx, &folder, None, session)?;
-            messages::append(tx, &Tip { id, folder, last_seq: 0, expected_seq: None }, self.messages)?;
+            messages::fill_new_chat(tx, &folder, self.messages)?;
         }
         Ok(outcome)
     }

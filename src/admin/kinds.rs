@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::model::*;
 use crate::repo::catalog::items::Items;
 use crate::repo::chats::summaries::Summaries;
@@ -76,7 +77,7 @@ impl<'a> AnyKind<'a> {
     /// Creates or replaces a document, and returns it as it is stored. Absent fields take their defaults, and a
     /// field that the kind does not have is an error.
     pub fn put(&self, id: &str, json: &[u8]) -> Result<Json> {
-        crate::limits::check_bytes("a document", json.len(), crate::limits::VALUE_BYTES)?;
+        limits::check_bytes("a document", json.len(), limits::VALUE_BYTES)?;
         self.0.store(id, json)
     }
 
@@ -108,6 +109,7 @@ impl<T: Document> Kind for Documents<'_, T> {
     }
 
     fn store(&self, id: &str, json: &[u8]) -> Result<Json> {
+        check_lists::<T>(str::from_utf8(json).unwrap_or_default())?;
         let mut document: T = parse(T::KIND, json)?;
         check_id(document.id(), id)?;
         document.set_id(id.to_owned().into());
@@ -169,6 +171,11 @@ impl Kind for Logs<'_> {
     }
 
     fn store(&self, id: &str, json: &[u8]) -> Result<Json> {
+        // Each entry becomes a line of at least this, which is counted before any entry is built.
+        const EMPTY_LINE: &str = r#"{"seq":1,"at":"1970-01-01T00:00:00Z","value":0}"#;
+        let fields = text::members(str::from_utf8(json).unwrap_or_default());
+        let entries = fields.flat_map(|(_, value)| text::elements(value)).count();
+        limits::check_bytes("a commit", entries * EMPTY_LINE.len(), limits::COMMIT_BYTES)?;
         let new = parse::<WholeLog>("log", json)?.entries.into_iter();
         let new = new.map(|WholeLogEntry { seq, key, at, value }| LogEntry { seq, key, at, value });
         self.0.log(id).rewrite(|entries| *entries = new.collect())?;
@@ -208,6 +215,10 @@ impl Kind for Traces<'_> {
     }
 
     fn store(&self, id: &str, json: &[u8]) -> Result<Json> {
+        let mut fields = text::members(str::from_utf8(json).unwrap_or_default());
+        if let Some((_, body)) = fields.find(|(key, _)| *key == r#""body""#) {
+            check_lists::<crate::model::TraceBody>(body)?;
+        }
         let trace: Trace = parse("trace", json)?;
         check_id(trace.header.id.assigned(), id)?;
         self.record(trace.id(id)).and_then(to_json)
@@ -220,6 +231,29 @@ impl Kind for Traces<'_> {
 
 fn parse<T: DeserializeOwned>(kind: &str, json: &[u8]) -> Result<T> {
     text::parse_strictly(json).map_err(|problem| Error::Invalid(format!("not a valid {kind}: {problem}")))
+}
+
+/// Refuses a `T` whose lists and maps will be past the limit once they are indented, before their items are built.
+/// Those are the fields that are `[]` or `{}` by default; any other JSON is stored as it is.
+fn check_lists<T: DeserializeOwned + Serialize>(json: &str) -> Result<()> {
+    const BETWEEN_ITEMS: &str = ",\n    ";
+    // Indenting cannot make a document eight times as long.
+    if json.len() < limits::VALUE_BYTES / 8 {
+        return Ok(());
+    }
+    let Ok(default) = serde_json::from_str::<T>("{}") else { return Ok(()) };
+    let default = to_json(default)?;
+    let is_list =
+        |key| text::members(default.as_str()).any(|field| field == (key, "[]") || field == (key, "{}"));
+    // Spaces and escapes may not be stored.
+    let least = |part: &str| if part.contains([' ', '\t', '\r', '\n', '\\']) { 1 } else { part.len() };
+    let mut bytes = 0;
+    for (_, list) in text::members(json).filter(|(key, _)| is_list(*key)) {
+        let members = text::members(list).map(|(key, value)| least(key) + ": ".len() + least(value));
+        let items = text::elements(list).map(least).chain(members);
+        bytes += items.map(|item| item + BETWEEN_ITEMS.len()).sum::<usize>();
+    }
+    limits::check_bytes("a document", bytes, limits::VALUE_BYTES)
 }
 
 fn check_id(stated: Option<&str>, id: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Reads text, tool calls and tool results out of the common body shapes: OpenAI chat and Responses,
 //! Anthropic, and LangChain. A body of any other shape simply has none.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::Visitor;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use super::Role;
-use crate::text::Json;
+use crate::text::{Json, elements};
 
 /// How many wrappers and lists of parts are looked into.
 const DEPTH: usize = 6;
@@ -93,17 +94,37 @@ impl<'a> Fields<'a> {
 impl Content {
     /// The content of a message body.
     pub fn of(body: &Json) -> Self {
-        let mut content = Self::default();
-        content.add(body.as_str(), DEPTH);
-        content
+        Reader::default().read(body.as_str(), DEPTH)
+    }
+
+    /// Its text alone, without the cost of building its calls and results.
+    pub(crate) fn text_of(body: &Json) -> String {
+        Reader::of_text().read(body.as_str(), DEPTH).text
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    content: Content,
+    skips_tools: bool,
+}
+
+impl Reader {
+    fn of_text() -> Self {
+        Self { skips_tools: true, ..Self::default() }
+    }
+
+    fn read(mut self, json: &str, depth: usize) -> Content {
+        self.add(json, depth);
+        self.content
     }
 
     fn add(&mut self, json: &str, depth: usize) {
         if let Some(text) = string(json).filter(|text| !text.is_empty()) {
-            if !self.text.is_empty() {
-                self.text.push('\n');
+            if !self.content.text.is_empty() {
+                self.content.text.push('\n');
             }
-            return self.text.push_str(&text);
+            return self.content.text.push_str(&text);
         }
         if depth == 0 {
             return;
@@ -111,7 +132,7 @@ impl Content {
         if let Some(fields) = Fields::of(json) {
             self.add_object(&fields.unwrapped().unwrap_or(fields), depth - 1);
         } else {
-            list(json).iter().for_each(|part| self.add(part.get(), depth - 1));
+            elements(json).for_each(|part| self.add(part, depth - 1));
         }
     }
 
@@ -123,39 +144,63 @@ impl Content {
             .or(fields.id.filter(|_| kind.ends_with("_call_output")))
             .or(fields.name.filter(|_| text_of(fields.role) == "function"));
         if answered.is_some() {
-            let (mut result, output) = (Self::default(), fields.content.or(fields.output));
-            output.iter().for_each(|output| result.add(output.get(), depth));
-            let text = if result.text.is_empty() { text_of(output) } else { result.text };
-            self.tool_results.push(ToolResult { call_id: text_of(answered), text });
+            self.add_result(answered, fields.content.or(fields.output), depth);
         } else if kind.ends_with("tool_use")
             || kind.ends_with("tool_call")
             || (kind.ends_with("_call") && fields.call_id.is_some())
         {
             self.add_call(fields);
         } else {
+            let calls_before = self.content.tool_calls.len();
             let parts = fields.content.or(fields.text).into_iter().chain(fields.refusal);
             parts.for_each(|part| self.add(part.get(), depth));
             if let Some(call) = fields.function_call.and_then(|call| Fields::of(call.get())) {
                 self.add_call(&Fields { id: call.name, ..call });
             }
-            let lists = fields.tool_calls.into_iter().chain(fields.invalid_tool_calls);
-            let calls: Vec<_> = lists.flat_map(|calls| list(calls.get())).collect();
-            // LangChain lists an Anthropic call a second time.
-            let is_new = |call: &Fields| self.tool_calls.iter().all(|known| known.id != text_of(call.id));
-            let calls: Vec<_> =
-                calls.iter().filter_map(|call| Fields::of(call.get())).filter(is_new).collect();
-            calls.iter().for_each(|call| self.add_call(call));
+            self.add_listed_calls(fields, calls_before);
+        }
+    }
+
+    fn add_result(&mut self, call_id: Raw, output: Raw, depth: usize) {
+        if self.skips_tools {
+            return;
+        }
+        let text = output.map(|output| Self::of_text().read(output.get(), depth).text);
+        let text = text.filter(|text| !text.is_empty()).unwrap_or_else(|| text_of(output));
+        self.content.tool_results.push(ToolResult { call_id: text_of(call_id), text });
+    }
+
+    /// The calls from `first_own` on were found in the content of the same message.
+    fn add_listed_calls(&mut self, message: &Fields, first_own: usize) {
+        if self.skips_tools || message.tool_calls.or(message.invalid_tool_calls).is_none() {
+            return;
+        }
+        // LangChain lists an Anthropic call a second time.
+        let known: HashSet<_> =
+            self.content.tool_calls[first_own..].iter().map(|call| call.id.clone()).collect();
+        let lists = message.tool_calls.into_iter().chain(message.invalid_tool_calls);
+        for call in lists.flat_map(|calls| elements(calls.get())).filter_map(Fields::of) {
+            if !known.contains(&text_of(call.id)) {
+                self.add_call(&call);
+            }
         }
     }
 
     fn add_call(&mut self, call: &Fields) {
+        if self.skips_tools {
+            return;
+        }
         let function = call.function.or(call.custom).and_then(|function| Fields::of(function.get()));
         let tool = function.as_ref().unwrap_or(call);
-        self.tool_calls.push(ToolCall {
+        let call = ToolCall {
             id: text_of(call.call_id.or(call.id)),
             name: text_of(tool.name.or(call.r#type)),
             arguments: text_of(tool.arguments.or(tool.args).or(tool.input).or(tool.action)),
-        });
+        };
+        // An object with none of the three is not a call.
+        if !(call.id.is_empty() && call.name.is_empty() && call.arguments.is_empty()) {
+            self.content.tool_calls.push(call);
+        }
     }
 }
 
@@ -201,10 +246,6 @@ pub fn excerpt(text: &str, most: usize) -> Option<String> {
         kept.push('…');
     }
     (!kept.is_empty()).then(|| kept.into_iter().collect())
-}
-
-fn list(json: &str) -> Vec<&RawValue> {
-    json.starts_with('[').then(|| serde_json::from_str(json).ok()).flatten().unwrap_or_default()
 }
 
 /// A string's text, or the JSON of any other value.
@@ -311,6 +352,7 @@ mod tests {
     #[test]
     fn odd_bodies_have_what_can_be_read() {
         assert_eq!(read(r#"{"role":"critic","content":7,"tool_calls":"none"}"#), "critic|");
+        assert_eq!(read(r#"{"role":"assistant","tool_calls":[{},7,{"id":"c"}]}"#), "assistant||c::");
         assert!(read(r#"{"role":"user","content":"a\ud800b"}"#).starts_with("user|a\u{fffd}"));
     }
 

@@ -106,7 +106,7 @@ pub struct NewMessage {
     pub(crate) turn: Option<String>,
     pub(crate) external_id: Option<String>,
     pub(crate) token_count: Option<u64>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::text::metadata")]
     pub(crate) metadata: Object,
     #[serde(skip)]
     pub(crate) attachments: Vec<Attachment>,

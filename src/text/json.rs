@@ -43,6 +43,11 @@ impl Json {
         serde_json::from_str(self.as_str()).map_err(|error| Error::Invalid(super::reason(&error)))
     }
 
+    /// The elements of an array, one at a time, so that a long one takes no more memory. Any other value has none.
+    pub fn elements(&self) -> impl Iterator<Item = Self> {
+        super::elements(self.as_str()).map(Self::from_valid)
+    }
+
     /// Whether the value is `null`.
     pub fn is_null(&self) -> bool {
         self.as_str() == "null"

@@ -2,12 +2,14 @@
 
 mod frames;
 mod json;
+mod parts;
 
 use std::io::Read;
 
 pub use frames::{Frame, FrameKind, Frames};
 pub use json::{Json, Object};
 pub(crate) use json::{check_depth, one_line, without_spaces};
+pub(crate) use parts::{elements, members, metadata};
 use serde::de::DeserializeOwned;
 
 use crate::error::Damage;

@@ -23,7 +23,17 @@ pub fn append(context: &mut Context, args: &Append) -> Result {
     messages.last_seq()?;
     let mut expected = args.expect_seq;
     each_line(|line| {
-        let batch = parse(line, args.envelopes)?;
+        let line = parse(line)?;
+        if args.envelopes && line.as_str().starts_with('[') {
+            // The store takes the messages one at a time, and would commit those before a bad one.
+            line.elements().try_for_each(|envelope| message(envelope, true).map(drop))?;
+        }
+        let (single, array) = match line.as_str().starts_with('[') {
+            true => (None, line),
+            false => (Some(message(line, args.envelopes)?), Json::default()),
+        };
+        let elements = array.elements().map(|value| message(value, args.envelopes).expect("it was checked"));
+        let batch = single.into_iter().chain(elements);
         let appended = match expected {
             Some(seq) => messages.if_last_seq(seq).append_all(batch),
             None => messages.append_all(batch),
@@ -39,20 +49,17 @@ pub fn append(context: &mut Context, args: &Append) -> Result {
     })
 }
 
-fn parse(text: &str, are_envelopes: bool) -> sheafdb::Result<Vec<NewMessage>> {
-    let values = if text.starts_with('[') {
-        serde_json::from_str(text)
-    } else {
-        serde_json::from_str(text).map(|one| vec![one])
-    };
-    let values: Vec<Json> =
-        values.map_err(|error| Error::Invalid(format!("not JSON: {error}").replace(" line 1 ", " ")))?;
-    let message = |value: Json| match are_envelopes {
+fn parse(text: &str) -> sheafdb::Result<Json> {
+    serde_json::from_str(text)
+        .map_err(|error| Error::Invalid(format!("not JSON: {error}").replace(" line 1 ", " ")))
+}
+
+fn message(value: Json, is_envelope: bool) -> sheafdb::Result<NewMessage> {
+    match is_envelope {
         true if !value.as_str().starts_with('{') => {
             Err(Error::Invalid("an envelope must be a JSON object".into()))
         }
         true => value.parse(),
         false => Ok(NewMessage::new(value)),
-    };
-    values.into_iter().map(message).collect()
+    }
 }

@@ -87,7 +87,8 @@ pub fn write_messages<S: Writer>(port: Messages<S>, call: &mut Call) -> Result<A
             let files = files.map(|((name, media_type), content)| NewAttachment::new(name, media_type, content));
             S::shaped(expecting(if_last_seq).as_ref().unwrap_or(&port).append_with(message, files), Stored::from)
         },
-        append_all(messages: Vec<NewMessage>, if_last_seq: Option<u64>) => {
+        append_all(bodies: Json, if_last_seq: Option<u64>) => {
+            let messages = bodies.elements().map(NewMessage::new);
             let appended = expecting(if_last_seq).as_ref().unwrap_or(&port).append_all(messages);
             S::shaped(appended, |all| all.into_iter().map(Stored::from).collect::<Vec<_>>())
         },

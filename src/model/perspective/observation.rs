@@ -37,7 +37,7 @@ pub struct Observation {
     #[serde(default, deserialize_with = "optional_id")]
     pub deletion_of: Option<String>,
     /// The application's own fields.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "text::metadata")]
     pub metadata: Object,
 }
 
@@ -58,7 +58,7 @@ pub struct Place {
     /// When this was so, by the source's clock; by default the time of its observation, if that has one.
     pub at: Option<Timestamp>,
     /// Keys to set in its metadata.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "text::metadata")]
     pub metadata: Object,
 }
 
@@ -72,7 +72,7 @@ pub struct Sender {
     /// Its display name.
     pub name: Option<String>,
     /// Keys to set in its metadata.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "text::metadata")]
     pub metadata: Object,
 }
 

@@ -173,7 +173,7 @@ impl Summary {
                     .is_some_and(|role| ["system", "developer", "tool"].contains(&role.as_str()))
             {
                 self.header.preview =
-                    line.excerpt.or_else(|| excerpt(&Content::of(&line.body?).text, PREVIEW_CHARS));
+                    line.excerpt.or_else(|| excerpt(&Content::text_of(&line.body?), PREVIEW_CHARS));
             }
         }
         Ok(())

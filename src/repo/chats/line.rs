@@ -10,7 +10,7 @@ use super::files;
 use super::headers::PREVIEW_CHARS;
 use crate::backend::{Folder, Line, View};
 use crate::error::{Damage, Error, Result};
-use crate::model::{Attachment, Message, MessageId, Role, excerpt, role_of};
+use crate::model::{Attachment, Content, Message, MessageId, Role, excerpt, role_of};
 use crate::repo::tx::{Tx, write_numbered};
 use crate::text::{self, Json, Object};
 
@@ -90,7 +90,7 @@ pub fn append(tx: &mut Tx, folder: &Folder, message: &Message) -> Result<()> {
         if tx.size(folder, &entry)? != Some(body.as_str().len() as u64) {
             tx.put(folder, &entry, body.as_str().into())?;
         }
-        (line.blob, line.excerpt) = (Some(hash), excerpt(&message.content().text, PREVIEW_CHARS));
+        (line.blob, line.excerpt) = (Some(hash), excerpt(&Content::text_of(body), PREVIEW_CHARS));
     }
     let write = |seq, bytes: &mut Vec<u8>| {
         bytes.reserve(256 + body.as_str().len().min(INLINE_BYTES));

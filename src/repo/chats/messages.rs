@@ -6,13 +6,15 @@ use std::ops::{Bound, RangeBounds};
 use super::amendments::{self, Action, Amendments};
 use super::files::{self, Chat};
 use super::line::{self, StoredLine, fetch_body};
+use super::new_messages::NewMessages;
 use super::stream::{Follower, MessageStream, Source, Which};
 use crate::backend::{Folder, Key, Line, LogState, Order, Seqs, View, name_for};
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::model::{Amendment, Appended, Message, MessageId, NewMessage, SessionId, role_of};
 use crate::repo::tx::Tx;
 use crate::repo::{Locks, Page, Reads, Repo, Scope, Writes};
-use crate::{limits, text};
+use crate::text::{self, Json};
 
 /// The messages of one conversation: an append-only log. A body never changes in place.
 ///
@@ -148,10 +150,11 @@ impl<'f, S: Writes<'f>> Messages<'_, S> {
         self.write(|tx, tip| Ok(append(tx, tip, vec![message])?.remove(0)))
     }
 
-    /// Appends messages in one commit: all of them, or none.
+    /// Appends messages in one commit: all of them, or none. It stops reading `messages`, and fails, once they are
+    /// past [`COMMIT_BYTES`](limits::COMMIT_BYTES) with their envelopes; repeats count too.
     pub fn append_all(&self, messages: impl IntoIterator<Item = NewMessage>) -> S::Out<Vec<Appended>> {
-        let messages = messages.into_iter().collect();
-        self.write(|tx, tip| append(tx, tip, messages))
+        let messages = NewMessages::collect(self.chat.scope.repo(), messages);
+        self.write(|tx, tip| append(tx, tip, messages?.into_messages()))
     }
 
     /// Changes a message's token count, compressed text or metadata.
@@ -262,22 +265,27 @@ fn highest_used(view: &dyn View, folder: &Folder, last_in_log: u64) -> Result<u6
 
 /// Refuses a message that could not be stored whatever the chat holds.
 pub fn check(new: &NewMessage) -> Result<()> {
-    let body = new.body.as_str();
+    check_body(&new.body)?;
+    new.id.assigned().into_iter().chain(new.external_id.as_deref()).try_for_each(|id| name_for(id).map(drop))
+}
+
+pub fn check_body(body: &Json) -> Result<()> {
+    let body = body.as_str();
     limits::check_bytes("a message", body.len(), limits::VALUE_BYTES)?;
     if !body.starts_with('{') {
         return Err(Error::Invalid("a message body must be a JSON object".into()));
     }
-    new.id
-        .assigned()
-        .into_iter()
-        .chain(new.external_id.as_deref())
-        .try_for_each(|id| name_for(id).map(drop))?;
     text::check_depth(body.as_bytes(), 0)
 }
 
-pub fn append(tx: &mut Tx, tip: &Tip, messages: Vec<NewMessage>) -> Result<Vec<Appended>> {
+pub fn append(
+    tx: &mut Tx,
+    tip: &Tip,
+    messages: impl IntoIterator<Item = NewMessage>,
+) -> Result<Vec<Appended>> {
+    let messages = messages.into_iter();
     // Everything is decided before anything is queued, so that a refusal leaves a transaction usable.
-    let (mut outcomes, mut seq) = (Vec::<Appended>::with_capacity(messages.len()), tip.last_seq);
+    let (mut outcomes, mut seq) = (Vec::<Appended>::with_capacity(messages.size_hint().0), tip.last_seq);
     let (mut external_ids, mut chosen_ids) = (HashMap::<String, usize>::new(), HashSet::new());
     for new in messages {
         check(&new)?;
@@ -309,6 +317,16 @@ pub fn append(tx: &mut Tx, tip: &Tip, messages: Vec<NewMessage>) -> Result<Vec<A
         .filter(|outcome| !outcome.duplicate)
         .try_for_each(|outcome| line::append(tx, &tip.folder, &outcome.message))?;
     Ok(outcomes)
+}
+
+/// Writes the messages of a chat that this commit makes. They are checked already, and have no ids of their own.
+/// Unlike [`append`], it does not keep them to return.
+pub fn fill_new_chat(tx: &mut Tx, folder: &Folder, messages: NewMessages) -> Result<()> {
+    for (seq, new) in (1..).zip(messages.into_messages()) {
+        let message = complete(tx, seq, new);
+        line::append(tx, folder, &message)?;
+    }
+    Ok(())
 }
 
 fn complete(tx: &Tx, seq: u64, new: NewMessage) -> Message {

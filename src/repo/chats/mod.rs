@@ -9,6 +9,7 @@ mod fork;
 pub mod headers;
 pub mod line;
 pub mod messages;
+pub mod new_messages;
 pub mod parts;
 mod purge;
 pub mod redact;
