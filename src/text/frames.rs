@@ -107,8 +107,9 @@ impl<R: Read> Frames<R> {
             _ => "not a JSON object".into(),
         };
         let frame_is_opening = |line: &[u8]| matches!(line.trim_ascii_end().last(), Some(b'{' | b'['));
-        let line = self.rest().split(|&byte| byte == b'\n').next().unwrap_or_default();
-        self.damaged_indent = (first == b'{' && frame_is_opening(line)).then_some(indent);
+        let rest = self.rest();
+        let line = || &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
+        self.damaged_indent = (first == b'{' && frame_is_opening(line())).then_some(indent);
         self.damage(FrameKind::Damage(problem)).map(Some)
     }
 
@@ -121,7 +122,7 @@ impl<R: Read> Frames<R> {
     fn skip_separators(&mut self) -> io::Result<Option<u8>> {
         while let Some(byte) = self.peek(0)? {
             let length = match byte {
-                _ if byte.is_ascii_whitespace() => 1,
+                _ if byte.is_ascii_whitespace() => self.rest().len() - self.rest().trim_ascii_start().len(),
                 _ if self.continues_damage(byte) => 0,
                 b',' if self.in_array || self.last_object_line == self.line => 1,
                 // At the start of a line, it follows an array that was never closed.

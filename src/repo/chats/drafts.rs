@@ -1,3 +1,5 @@
+use std::io::{self, Read};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -126,7 +128,19 @@ fn load(view: &dyn View, folder: &Folder, name: &str) -> Result<Option<Draft>> {
         }
     }
     match damage {
-        Some(error) if view.get(folder, &entry(name))?.is_some_and(|log| log.ends_with(b"\n")) => Err(error),
+        Some(error) if ends_with_line_break(view, folder, &entry(name))? => Err(error),
         _ => Ok(draft),
     }
+}
+
+/// The log is streamed, since damage can have any size.
+fn ends_with_line_break(view: &dyn View, folder: &Folder, log: &str) -> Result<bool> {
+    let Some((mut content, size)) = view.open(folder, log)?.zip(view.size(folder, log)?) else {
+        return Ok(false);
+    };
+    let mut last = Vec::new();
+    io::copy(&mut content.by_ref().take(size.saturating_sub(1)), &mut io::sink())
+        .and_then(|_| content.take(1).read_to_end(&mut last))
+        .map_err(|cause| Error::io(folder.join(log), cause))?;
+    Ok(last == b"\n")
 }

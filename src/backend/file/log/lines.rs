@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::open::Log;
+use super::scan::{LONGEST_OBJECT_BYTES, Reports};
 use crate::backend::file::disk::root::Handle;
 use crate::backend::log::{leading_seq, seq_of};
 use crate::backend::{Line, LogReader, Order, Seqs};
@@ -10,6 +11,12 @@ use crate::error::{Damage, Result};
 
 const FIRST_READ_BYTES: usize = 4 << 10;
 const STEADY_READ_BYTES: usize = 128 << 10;
+/// Once this much of a line is read without its end, the line is measured before any more of it is kept.
+const LONG_LINE_BYTES: usize = 1 << 20;
+/// A log with more space than this in one place is not plain.
+pub const LONGEST_SPACE_BYTES: u64 = 1 << 20;
+/// So in a plain log, a line that is longer than this is damage.
+const LONGEST_LINE_BYTES: u64 = LONGEST_OBJECT_BYTES as u64 + 2 * LONGEST_SPACE_BYTES;
 
 /// Splits a range of a file into lines.
 pub struct Splitter {
@@ -49,6 +56,9 @@ impl Splitter {
             }
             .unwrap_or((start..end, end..end));
             if line == self.left && !self.unread.is_empty() {
+                if self.left.len() >= LONG_LINE_BYTES {
+                    return self.long_line(file).map(Some);
+                }
                 self.fill(file)?;
             } else if self.left.is_empty() {
                 return Ok(None);
@@ -61,10 +71,35 @@ impl Splitter {
         }
     }
 
-    /// The line that `next` returned last, without the space around it.
+    /// The line that `next` returned last, without the space around it. One that is too long has no text.
     pub fn text(&self, line: &Range<u64>) -> &[u8] {
+        if is_too_long(line) {
+            return &[];
+        }
         self.buffer[(line.start - self.buffer_offset) as usize..(line.end - self.buffer_offset) as usize]
             .trim_ascii()
+    }
+
+    /// Finds the rest of the line of which `left` is a part, and reads the line unless it is too long.
+    fn long_line(&mut self, file: &Handle) -> Result<Range<u64>> {
+        let Range { start, end } = self.unread;
+        let kept = self.left.len() as u64;
+        let line_break = find_line_break(file, start..end, self.order)?;
+        let line = if self.order == Order::Ascending {
+            self.unread.start = line_break.map_or(end, |at| at + 1);
+            start - kept..line_break.unwrap_or(end)
+        } else {
+            self.unread.end = line_break.unwrap_or(start);
+            line_break.map_or(start, |at| at + 1)..end + kept
+        };
+        self.left = 0..0;
+        if !is_too_long(&line) {
+            self.buffer.resize((line.end - line.start) as usize, 0);
+            self.buffer_offset = line.start;
+            let read = file.read_at(&mut self.buffer, line.start)?;
+            self.buffer[read..].fill(b' ');
+        }
+        Ok(line)
     }
 
     fn fill(&mut self, file: &Handle) -> Result<()> {
@@ -94,6 +129,33 @@ impl Splitter {
     }
 }
 
+fn is_too_long(line: &Range<u64>) -> bool {
+    line.end - line.start > LONGEST_LINE_BYTES
+}
+
+/// The offset of the first line break that reading `range` in `order` meets.
+fn find_line_break(file: &Handle, mut range: Range<u64>, order: Order) -> Result<Option<u64>> {
+    let mut buffer = Vec::new();
+    while !range.is_empty() {
+        let wanted = (2 * buffer.len()).clamp(FIRST_READ_BYTES, STEADY_READ_BYTES) as u64;
+        let wanted = wanted.min(range.end - range.start);
+        buffer.resize(wanted as usize, 0);
+        let offset = if order == Order::Ascending { range.start } else { range.end - wanted };
+        let read = file.read_at(&mut buffer, offset)?;
+        let found = if order == Order::Ascending {
+            range.start += wanted;
+            memchr::memchr(b'\n', &buffer[..read])
+        } else {
+            range.end -= wanted;
+            memchr::memrchr(b'\n', &buffer[..read])
+        };
+        if let Some(at) = found {
+            return Ok(Some(offset + at as u64));
+        }
+    }
+    Ok(None)
+}
+
 impl Log {
     /// The seq of one of this log's lines. A log known to be undamaged is not validated again.
     pub(super) fn seq_in(&self, json: &[u8]) -> Result<u64, String> {
@@ -113,12 +175,19 @@ impl Log {
         let (mut low, mut high) = (0, len);
         while low < high {
             let probe = if high - low > FIRST_READ_BYTES as u64 { low.midpoint(high) } else { low };
+            // What starts after `high` is left alone, or each probe would pass over the same long damage.
             let mut lines = Splitter::new(probe..len, Order::Ascending);
             if probe > low {
-                lines.next(&self.file)?;
+                let Some(at) = find_line_break(&self.file, probe..high, Order::Ascending)? else {
+                    high = probe;
+                    continue;
+                };
+                lines = Splitter::new(at + 1..len, Order::Ascending);
             }
             high = loop {
-                let Some(line) = lines.next(&self.file)? else { break probe };
+                let Some(line) = lines.next(&self.file)?.filter(|line| line.start <= high) else {
+                    break probe;
+                };
                 match self.seq_in(lines.text(&line)) {
                     Ok(found) if found >= seq => break probe,
                     Ok(_) => low = len.min(line.end + 1),
@@ -139,6 +208,7 @@ pub struct PlainReader {
     seqs: Seqs,
     /// An offset and its line number, from which the next damage is counted.
     counted: (u64, u64),
+    reports: Reports,
 }
 
 impl PlainReader {
@@ -148,7 +218,13 @@ impl PlainReader {
             Order::Ascending => log.seek(*seqs.start())?..log.summary.stamp.len,
             Order::Descending => 0..log.seek(seqs.end().saturating_add(1))?,
         };
-        Ok(Self { log, lines: Splitter::new(range, order), seqs, counted: (0, 1) })
+        Ok(Self {
+            log,
+            lines: Splitter::new(range, order),
+            seqs,
+            counted: (0, 1),
+            reports: Reports::default(),
+        })
     }
 
     fn line_number(&mut self, offset: u64) -> Result<u64> {
@@ -172,15 +248,20 @@ impl LogReader for PlainReader {
     fn next_line(&mut self) -> Result<Option<Line<'_>>> {
         while let Some(line) = self.lines.next(&self.log.file)? {
             let json = self.lines.text(&line);
-            if json.is_empty() {
-                continue;
-            }
-            match self.log.seq_in(json) {
+            let seq = match json {
+                [] if is_too_long(&line) => {
+                    Err(format!("{} bytes without a line break, which no line has", line.end - line.start))
+                }
+                [] => continue,
+                _ => self.log.seq_in(json),
+            };
+            match seq {
                 Ok(seq) if self.seqs.contains(&seq) => {
                     return Ok(Some(Line { seq, json: self.lines.text(&line) }));
                 }
                 Ok(_) => self.lines = Splitter::new(0..0, Order::Ascending),
                 Err(problem) => {
+                    let Some(problem) = self.reports.admit(problem) else { continue };
                     let number = self.line_number(line.start)?;
                     return Err(Damage::new(self.log.file.path(), Some(number), problem).into());
                 }

@@ -48,7 +48,7 @@ pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from, overrides }
                 if seq.is_some() || piece.end() <= aside_from {
                     // Damage keeps its line breaks and its indentation, so that it reads back as the same damage.
                     if piece.is_continuation() {
-                        new.write(&b" ".repeat((piece.offset - kept_up_to) as usize))?;
+                        write_spaces(&mut new, piece.offset - kept_up_to)?;
                     } else if kept_up_to == 0 && text::has_byte_order_mark(piece.bytes) {
                         new.write(b"\n")?;
                     } else {
@@ -77,6 +77,14 @@ pub fn replace(root: &Root, path: &str, stamp: Option<Stamp>, new: Sink, left_ou
         return Err(Error::Busy(format!("{path} was edited while it was being rewritten")));
     }
     root.rename(new.path(), path)
+}
+
+fn write_spaces(sink: &mut Sink, count: u64) -> Result<()> {
+    const SPACES: &[u8] = &[b' '; 4096];
+    for written in (0..count).step_by(SPACES.len()) {
+        sink.write(&SPACES[..(count - written).min(SPACES.len() as u64) as usize])?;
+    }
+    Ok(())
 }
 
 /// Takes from `lines` those that the log has. One with the same seq and id is the same line, edited.

@@ -10,6 +10,28 @@ use crate::error::Result;
 use crate::limits;
 use crate::text::{self, Frame, FrameKind, Frames};
 
+/// Twice the limit leaves room for a person's indentation.
+pub const LONGEST_OBJECT_BYTES: usize = 2 * limits::VALUE_BYTES;
+const MOST_REPORTS: u64 = 1000;
+
+/// Limits the problems that one pass over a log reports. Callers keep each report, and a file can have millions.
+#[derive(Default)]
+pub struct Reports(u64);
+
+impl Reports {
+    /// What to say of one more problem, if anything.
+    pub fn admit(&mut self, problem: String) -> Option<String> {
+        self.0 += 1;
+        match self.0 {
+            ..=MOST_REPORTS => Some(problem),
+            count if count == MOST_REPORTS + 1 => {
+                Some(format!("{problem}; after {MOST_REPORTS} problems, this file's others are not listed"))
+            }
+            _ => None,
+        }
+    }
+}
+
 /// A line, or some damage.
 pub struct Piece<'a> {
     pub line: u64,
@@ -18,8 +40,9 @@ pub struct Piece<'a> {
     pub bytes: &'a [u8],
     /// `None` for damage.
     pub seq: Option<u64>,
-    /// What to report. A line whose seq is out of order has a problem and still counts; the continuation of
-    /// damage has none.
+    /// A line whose seq is out of order has a problem and still counts; the continuation of damage has none.
+    pub has_problem: bool,
+    /// What to report of it, unless too much has been [reported](Reports) already.
     pub problem: Option<String>,
     /// Whether `bytes` is a whole JSON object, which comes without its line break.
     pub is_object: bool,
@@ -32,7 +55,7 @@ impl Piece<'_> {
 
     /// Whether it is more of the damage that the piece before began.
     pub fn is_continuation(&self) -> bool {
-        !self.is_object && self.problem.is_none()
+        !self.is_object && !self.has_problem
     }
 
     pub fn set_aside(&self, lost: &mut LostBytes) -> Result<()> {
@@ -53,12 +76,15 @@ pub struct Scanner<'a> {
     file: &'a Handle,
     frames: Frames<Box<dyn Read + 'a>>,
     highest_seq: u64,
+    reports: Reports,
+    saw_disorder: bool,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(file: &'a Handle, end: u64) -> Self {
-        let source = Box::new(text::decoded(Stream { file, offset: 0, end }));
-        Self { file, frames: Frames::new(source, 2 * limits::VALUE_BYTES), highest_seq: 0 }
+        let source: Box<dyn Read> = Box::new(text::decoded(Stream { file, offset: 0, end }));
+        let frames = Frames::new(source, LONGEST_OBJECT_BYTES);
+        Self { file, frames, highest_seq: 0, reports: Reports::default(), saw_disorder: false }
     }
 
     pub fn saw_punctuation(&self) -> bool {
@@ -82,6 +108,12 @@ impl<'a> Scanner<'a> {
             FrameKind::MoreDamage => (None, None),
         };
         self.highest_seq = self.highest_seq.max(seq.unwrap_or(0));
-        Ok(Some(Piece { line, offset, bytes, seq, problem, is_object }))
+        let has_problem = problem.is_some();
+        // The first seq out of order is always reported, since that is what makes a repair sort the log.
+        let is_first_disorder = has_problem && seq.is_some() && !self.saw_disorder;
+        self.saw_disorder |= is_first_disorder;
+        let problem =
+            if is_first_disorder { problem } else { problem.and_then(|text| self.reports.admit(text)) };
+        Ok(Some(Piece { line, offset, bytes, seq, has_problem, problem, is_object }))
     }
 }

@@ -68,16 +68,19 @@ impl LogSummary {
         let mut summary = Self::empty(stamp);
         let mut scanner = Scanner::new(file, stamp.len);
         let (mut last_line, mut damaged_seq, mut torn_from) = (0, 0, None);
+        let mut last_end = 0;
         while let Some(piece) = scanner.next()? {
+            summary.is_plain &= piece.offset - last_end <= super::lines::LONGEST_SPACE_BYTES;
+            last_end = piece.end();
             let starts_line = piece.line > last_line;
             last_line = piece.line;
-            summary.state.damaged += u64::from(piece.problem.is_some());
+            summary.state.damaged += u64::from(piece.has_problem);
             summary.is_plain &= match piece.is_object {
                 true => starts_line && memchr::memchr2(b'\n', b'\r', piece.bytes).is_none(),
-                false => starts_line == piece.problem.is_some(),
+                false => starts_line == piece.has_problem,
             };
             if let Some(seq) = piece.seq {
-                summary.is_plain &= piece.problem.is_none();
+                summary.is_plain &= !piece.has_problem;
                 summary.state.count += 1;
                 summary.state.last_seq = summary.state.last_seq.max(seq);
             } else {
@@ -94,7 +97,7 @@ impl LogSummary {
         }
         if let Some(last) = stamp.len.checked_sub(1) {
             let is_reshaped = scanner.saw_punctuation() || text::has_byte_order_mark(&file.read_range(0, 3)?);
-            summary.is_plain &= !is_reshaped;
+            summary.is_plain &= !is_reshaped && stamp.len - last_end <= super::lines::LONGEST_SPACE_BYTES;
             if is_reshaped || file.read_range(last, 1)? != b"\n" {
                 summary.mend_from = Some(torn_from.unwrap_or(u64::MAX));
             }
