@@ -24,6 +24,7 @@ mod error;
 pub mod graph;
 mod layout;
 pub mod limits;
+mod location;
 mod model;
 mod options;
 mod repo;

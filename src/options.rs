@@ -17,6 +17,7 @@ use crate::backend::routed::{Routed, Routes};
 use crate::backend::{Backend, name_for};
 use crate::error::{Error, Result};
 use crate::layout::Layout;
+use crate::location::Location;
 use crate::model::VectorBackendName;
 use crate::repo::catalog::keyring::Keyring;
 use crate::repo::catalog::starter::Starter;
@@ -137,17 +138,23 @@ impl Options {
         self
     }
 
-    /// Opens the store at `location`: a directory, a `postgres://` URL, or `memory:` for one that lasts as long as
-    /// its handles.
+    /// Opens the store at `location`: a directory, a `postgres://` URL, or `memory:` (also `:memory:`) for one that
+    /// lasts as long as its handles.
+    ///
+    /// What looks meant for another database or for a shell, such as `sqlite:x.db`, `host=db password=…` or `~/x`,
+    /// is refused unless a store is there already. A path that starts with `./`, a root or a drive is always a
+    /// directory.
     pub fn open(self, location: impl AsRef<Path>) -> Result<Store> {
         // Before the store is made, so that a bad name makes nothing.
         self.namespace.as_deref().map(name_for).transpose()?;
+        self.check_other_locations()?;
         let backend = self.backend_at(location.as_ref())?;
         self.open_backend(backend)
     }
 
     /// Opens a store on a backend of your own, which was given [`Layout`] as its schema.
     pub fn open_backend(self, backend: Arc<dyn Backend>) -> Result<Store> {
+        self.check_other_locations()?;
         let (backend, settings) = (self.with_routes(backend)?, self.connected_settings()?);
         let store = Store::new(Repo::new(backend, settings, self.namespace.as_deref().unwrap_or("default"))?);
         // A read that fails here fails again where it matters.
@@ -161,20 +168,27 @@ impl Options {
     }
 
     fn backend_at(&self, location: &Path) -> Result<Arc<dyn Backend>> {
-        let (layout, text) = (Arc::new(Layout), location.to_string_lossy());
-        Ok(match text.trim_start().split_once("://").map(|(scheme, _)| scheme) {
-            None if text == "memory:" => Arc::new(MemoryBackend::new(layout, self.config.lock_timeout)),
-            None if text.is_empty() => return Err(Error::Invalid("the store's location is empty".into())),
-            None => Arc::new(FileBackend::open(location, self.config.clone(), layout)?),
+        let layout = Arc::new(Layout);
+        Ok(match Location::parse(location)? {
+            Location::Memory => Arc::new(MemoryBackend::new(layout, self.config.lock_timeout)),
+            Location::Folder(path) => Arc::new(FileBackend::open(path, self.config.clone(), layout)?),
             #[cfg(feature = "postgres")]
-            Some("postgres" | "postgresql") => {
-                Arc::new(postgres::PostgresBackend::open(&text, &self.config, layout)?)
-            }
-            // Only the scheme is repeated, since a URL may hold a password.
-            Some(scheme) => {
-                return Err(Error::Invalid(format!("there is no backend for {scheme}:// in this build")));
-            }
+            Location::Postgres(url) => Arc::new(postgres::PostgresBackend::open(&url, &self.config, layout)?),
         })
+    }
+
+    fn check_other_locations(&self) -> Result<()> {
+        #[cfg(feature = "postgres")]
+        if self.pgvector.as_deref().is_some_and(|url| !crate::location::is_postgres_url(url)) {
+            return Err(Error::Invalid("pgvector needs a URL such as postgres://user@host/database".into()));
+        }
+        for (section, location) in &self.routes {
+            Location::parse(location).map_err(|error| match error {
+                Error::Invalid(problem) => Error::Invalid(format!("for {section}: {problem}")),
+                error => error,
+            })?;
+        }
+        Ok(())
     }
 
     fn with_routes(&self, main: Arc<dyn Backend>) -> Result<Arc<dyn Backend>> {

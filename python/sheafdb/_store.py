@@ -106,7 +106,7 @@ class Ports(Generic[When]):
 
 
 class Store(Ports[Now]):
-    """A store at a directory, a `postgres://` URL or `memory:`. Threads may share it, and it survives `fork`.
+    """A store at a directory, a `postgres://` URL or `:memory:`. Threads may share it; it survives `fork`.
 
     Args:
         buffered: Do not flush a commit of one message. A power cut may lose the last second of them.
@@ -228,7 +228,16 @@ def store_at(location: Location | Store) -> Store:
     text = os.fspath(location)
     if text in ("memory:", ""):
         return Store(text)
-    return _shared(text if "://" in text else os.path.abspath(text))
+    if text.lstrip().startswith(("postgres://", "postgresql://")):
+        return _shared(text)
+    marker = os.path.join(text, "sheaf.json")
+    if not os.path.isabs(text) and not os.path.isfile(marker):
+        # Any text is a folder once it is made absolute, so the library must first see it as it was given.
+        store = Store(text)
+        if not os.path.isfile(marker):
+            return store
+        store.close()
+    return _shared(os.path.abspath(text))
 
 
 _shared = functools.lru_cache(maxsize=16)(Store)
