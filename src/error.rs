@@ -10,7 +10,11 @@ use serde::Serialize;
 /// The result of any Sheaf operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong. Every variant but [`Error::OutcomeUnknown`] means that nothing was written.
+/// What went wrong.
+///
+/// After any variant but [`Error::OutcomeUnknown`], the commit that failed has written nothing. Most calls are one
+/// commit. Those that commit in steps keep the steps before the failure, and go on when they are run again: import,
+/// copy, restore, migrate, prune and repair.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -34,7 +38,7 @@ pub enum Error {
     #[error("{0}")]
     Conflict(String),
     /// A lock was not to be had in time, or the store was recovered meanwhile. Try again.
-    #[error("{0}; nothing was written, so try again")]
+    #[error("{0}; try again")]
     Busy(String),
     /// A file is there, but is not what it should be.
     #[error("{0}")]
@@ -62,7 +66,7 @@ pub enum Error {
     #[error("{0}")]
     Unavailable(String),
     /// The commit failed after its journal record was written, or after it was sent to the server. It will be whole or absent.
-    #[error("the commit may or may not have happened, so read before you retry: {0}")]
+    #[error("the commit may or may not have happened, so read before you retry: {}", without_advice(.0))]
     OutcomeUnknown(Box<Error>),
     /// The store was opened read-only.
     #[error("the store is open read-only")]
@@ -78,6 +82,13 @@ pub enum Error {
         /// The newest format that this release reads.
         supported: u64,
     },
+}
+
+/// A cause's own advice, to try again, is wrong when the commit may have happened.
+fn without_advice(cause: &Error) -> String {
+    let text = cause.to_string();
+    let advice = text.rfind("; ").filter(|_| text.ends_with("try again"));
+    text[..advice.unwrap_or(text.len())].into()
 }
 
 impl Error {

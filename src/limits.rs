@@ -1,4 +1,4 @@
-//! The sizes past which input is refused, with nothing written.
+//! The sizes past which input is refused. The commit that holds it writes nothing.
 
 use crate::error::{Error, Result};
 
@@ -6,7 +6,8 @@ const MIB: usize = 1 << 20;
 
 /// The most bytes in one message or document.
 pub const VALUE_BYTES: usize = 64 * MIB;
-/// The most bytes of JSON in one commit. Blobs stream and do not count.
+/// The most bytes of JSON in one commit, with the envelope of each message, which is about 120 bytes.
+/// Blobs stream and do not count.
 pub const COMMIT_BYTES: usize = 256 * MIB;
 /// The deepest nesting of arrays and objects in a caller's JSON.
 pub const JSON_DEPTH: usize = 100;

@@ -11,11 +11,13 @@ use sheafdb::limits;
 use crate::failure::{Failure, Result};
 
 /// Hands each line that is not blank to `handle` as soon as it has come, and stops at the first that fails,
-/// naming it.
+/// naming it. Each line is a commit, so those before it stay.
 pub fn each_line(mut handle: impl FnMut(&str) -> Result) -> Result {
     let (mut input, mut line) = (BufReader::new(sheafdb::decoded(io::stdin())), Vec::new());
+    let mut stored = "";
     for number in 1u64.. {
-        let failure = |problem: &dyn Display| Failure::Input(format!("stdin:{number}: {problem}"));
+        let failure =
+            move |problem: &dyn Display| Failure::Input(format!("stdin:{number}: {problem}{stored}"));
         line.clear();
         let read = input.by_ref().take(limits::COMMIT_BYTES as u64 + 1).read_until(b'\n', &mut line);
         match (read.map_err(|error| failure(&error))?, str::from_utf8(line.trim_ascii())) {
@@ -26,7 +28,10 @@ pub fn each_line(mut handle: impl FnMut(&str) -> Result) -> Result {
             }
             (_, Err(_)) => return Err(failure(&"the text is not UTF-8")),
             (_, Ok("")) => {}
-            (_, Ok(text)) => handle(text).map_err(|problem| failure(&problem))?,
+            (_, Ok(text)) => {
+                handle(text).map_err(|problem| failure(&problem))?;
+                stored = ". The lines before it are stored, so do not send them again";
+            }
         }
     }
     Ok(())

@@ -1,4 +1,8 @@
-"""One exception for each kind of error. All but `OutcomeUnknownError` mean that nothing was written."""
+"""One exception for each kind of error.
+
+After any but `OutcomeUnknownError`, the commit that failed has written nothing. A call that commits in steps,
+such as pruning or a repair, keeps the steps before it, and goes on when it is made again.
+"""
 
 
 class SheafError(Exception):

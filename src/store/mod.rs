@@ -120,6 +120,8 @@ impl Store {
 
     /// Imports the chats in `source`, as a stream, and tells `report` what became of each. `name` is what
     /// errors call the source.
+    ///
+    /// It commits a few chats at a time. After an error those stay, and importing the source again goes on.
     pub fn import(
         &self,
         name: &str,
@@ -146,6 +148,7 @@ impl Store {
     }
 
     /// Verifies the store and carries out each finding's repair. Bytes are set aside, never discarded.
+    /// After an error the repairs so far stay, and running it again goes on.
     pub fn repair(&self) -> Result<Vec<Finding>> {
         check::check(&self.repo, CheckMode::Repair)
     }

@@ -14,7 +14,8 @@ use crate::error::Result;
 
 impl Store {
     /// Copies every namespace into `target`, which may be on any backend, and verifies what it wrote by reading it
-    /// back. A copy that was stopped goes on when it is run again. Stop the writers first, or use a backup.
+    /// back. It commits in steps, so a copy that failed or was stopped leaves some folders, and goes on when it is
+    /// run again. Stop the writers first, or use a backup.
     pub fn copy_to(
         &self,
         target: &Store,
@@ -29,7 +30,8 @@ impl Store {
         prune::prune(self.scope(), what, keep, false)
     }
 
-    /// Erases, in this namespace, what `keep` has no room for.
+    /// Erases, in this namespace, what `keep` has no room for. It commits in steps: after an error some may be
+    /// erased, and running it again goes on.
     ///
     /// ```
     /// # use sheafdb::*;
@@ -54,7 +56,8 @@ impl Store {
         backup::backup(self.backend(), path.as_ref(), &mut progress)
     }
 
-    /// Fills this store, which must be empty, from a backup. A restore that was stopped can be run again; see
+    /// Fills this store, which must be empty, from a backup. It commits in steps, so a restore that failed or was
+    /// stopped leaves the store incomplete until it is run again; see
     /// [`Options::for_restoring`](crate::Options::for_restoring).
     pub fn restore(&self, archive: &Archive, mut progress: impl FnMut(u64)) -> Result<()> {
         backup::restore(self.scope(), archive, &mut progress)
@@ -72,7 +75,8 @@ impl Archive {
 #[cfg(feature = "migrate")]
 impl Store {
     /// Applies, in every namespace, each migration that the store's ledger lacks, in the order of their versions.
-    /// All are first tried on every document, and nothing is written if one fails.
+    /// All are first tried on every document, and nothing is written if that trial fails. They are then applied in
+    /// steps: after an error some documents may be migrated, and running it again goes on.
     pub fn migrate(&self, migrations: &Migrations) -> Result<Vec<MigrationStatus>> {
         migrate::migrate(self.scope(), migrations, Extent::Apply)
     }

@@ -3,7 +3,7 @@
 use sheafdb::{Access, Finding, Store};
 
 use super::Context;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::{count, one_line};
 
 pub fn check(context: &mut Context, repair: bool) -> Result {
@@ -11,7 +11,7 @@ pub fn check(context: &mut Context, repair: bool) -> Result {
         if repair { context.open(Store::options().access(Access::Write))? } else { context.reader()? };
     let out = &mut context.out;
     out.start_progress("Checking", None);
-    let findings = if repair { store.repair() } else { store.check() }?;
+    let findings = if repair { store.repair().map_err(Failure::of_steps)? } else { store.check()? };
     out.end_progress();
     for finding @ Finding { damage, repair: remedy, .. } in &findings {
         if out.is_json {

@@ -7,7 +7,7 @@ use serde_json::json;
 use sheafdb::{MigrationState, Migrations};
 
 use super::Context;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::table::Column::{Id, Number, Text};
 use crate::table::Table;
 
@@ -47,10 +47,10 @@ pub fn migrate(context: &mut Context, Args { command, dry_run, dir }: Args) -> R
     let migrations = Migrations::from_folder(dir)?;
     context.out.start_progress("Migrating", None);
     let statuses = match command {
-        Some(_) => context.reader()?.migration_status(&migrations),
-        None if dry_run => context.reader()?.rehearse_migrations(&migrations),
-        None => context.writer()?.migrate(&migrations),
-    }?;
+        Some(_) => context.reader()?.migration_status(&migrations)?,
+        None if dry_run => context.reader()?.rehearse_migrations(&migrations)?,
+        None => context.writer()?.migrate(&migrations).map_err(Failure::of_steps)?,
+    };
     let out = &mut context.out;
     out.end_progress();
     if out.is_json {

@@ -114,7 +114,7 @@ fn restore(context: &mut Context, file: &Path) -> Result {
         context.open(Store::options().for_restoring())?,
         context.out.start_progress("Restoring", Some(archive.contents().bytes)),
     );
-    store.restore(&archive, |bytes| progress.inc(bytes))?;
+    store.restore(&archive, |bytes| progress.inc(bytes)).map_err(Failure::of_steps)?;
     report(context, "Restored", archive.contents())
 }
 
@@ -136,7 +136,8 @@ fn copy(context: &mut Context, to: &Path, options: &CopyOptions) -> Result {
     let copied = store.copy_to(&target, options, |so_far| {
         progress.set_length(so_far.folders);
         progress.inc(1);
-    })?;
+    });
+    let copied = copied.map_err(Failure::of_steps)?;
     out.end_progress();
     copied.left_out.iter().for_each(|damage| out.warn(damage));
     let (folders, bytes) = (count(copied.copied, "folder"), HumanBytes(copied.bytes));
@@ -161,8 +162,11 @@ fn prune(context: &mut Context, what: What, limits: &Limits, is_confirmed: bool)
     };
     let out = &mut context.out;
     out.start_progress("Pruning", None);
-    let PruneReport { items, damage, .. } =
-        if is_confirmed { store.prune(what, &keep) } else { store.plan_prune(what, &keep) }?;
+    let PruneReport { items, damage, .. } = if is_confirmed {
+        store.prune(what, &keep).map_err(Failure::of_steps)?
+    } else {
+        store.plan_prune(what, &keep)?
+    };
     out.end_progress();
     damage.iter().for_each(|damage| out.warn(damage));
     if out.is_json {

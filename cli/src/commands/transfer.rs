@@ -8,7 +8,7 @@ use sheafdb::{Error, ExportFormat, ImportEvent, ImportOptions, SessionId, Store}
 
 use super::Context;
 use crate::args::{Export, Format, Import};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::output::{count, unless_closed};
 
 pub fn import(context: &mut Context, Import { files, user }: Import) -> Result {
@@ -20,11 +20,12 @@ pub fn import(context: &mut Context, Import { files, user }: Import) -> Result {
     for file in &files {
         let (name, source): (_, Box<dyn Read>) = match file.to_str() {
             Some("-") => ("stdin".into(), Box::new(io::stdin())),
-            _ => {
-                (file.to_string_lossy(), Box::new(File::open(file).map_err(|cause| Error::io(file, cause))?))
-            }
+            _ => (
+                file.to_string_lossy(),
+                Box::new(File::open(file).map_err(|cause| Failure::of_steps(Error::io(file, cause)))?),
+            ),
         };
-        store.import(&name, progress.wrap_read(source), &options, |event| match event {
+        let imported = store.import(&name, progress.wrap_read(source), &options, |event| match event {
             ImportEvent::Skipped(damage) => out.warn(damage),
             ImportEvent::Stored(chat) => {
                 *(if chat.duplicate { &mut duplicates } else { &mut chats }) += 1;
@@ -33,7 +34,8 @@ pub fn import(context: &mut Context, Import { files, user }: Import) -> Result {
                     printed = out.json(&chat);
                 }
             }
-        })?;
+        });
+        imported.map_err(Failure::of_steps)?;
     }
     out.end_progress();
     unless_closed(printed)?;

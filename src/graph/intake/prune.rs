@@ -51,6 +51,8 @@ pub struct Pruned {
 
 impl Intake<'_> {
     /// Erases finished events. Waiting, claimed and dead ones stay, whatever their age.
+    ///
+    /// It commits in steps: after an error some may be erased, and running it again goes on.
     pub fn prune(&self, pruning: &Pruning) -> Result<Pruned> {
         let (repo, mut pruned, mut due) = (self.0.repo(), Pruned::default(), Vec::new());
         let kept_for = SignedDuration::try_from(pruning.keep_keys).unwrap_or(SignedDuration::MAX);
