@@ -1,5 +1,10 @@
 //! Commands that run at once, and are killed.
 
+mod locations;
+#[cfg(target_os = "linux")]
+mod memory;
+mod steps;
+
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 
