@@ -171,3 +171,8 @@ pub(crate) fn json_problem(error: &serde_json::Error) -> String {
     text.truncate(text.rfind(" at line ").unwrap_or(text.len()));
     text.replace("invalid unicode code point", NOT_UTF8)
 }
+
+/// For work that nobody asked for, and that loses nothing by failing.
+pub(crate) fn log_failure<T>(work: &str, outcome: Result<T>) -> Option<T> {
+    outcome.inspect_err(|error| tracing::warn!("{work} failed: {error}")).ok()
+}

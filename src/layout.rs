@@ -43,6 +43,10 @@ impl Schema for Layout {
         file_in(collection, entry).map_or(EntryKind::Foreign, |(_, kind, _)| *kind)
     }
 
+    fn is_named_by_user(&self, entry: &str) -> bool {
+        entry.strip_prefix(repo::catalog::workspace::DIRECTORY).is_some_and(|rest| rest.starts_with('/'))
+    }
+
     fn validate(&self, collection: &Collection, entry: &str, json: &[u8]) -> Result<(), serde_json::Error> {
         file_in(collection, entry).map_or(Ok(()), |(.., validate)| validate(json))
     }

@@ -58,6 +58,13 @@ impl Options {
         self
     }
 
+    /// For a program that only reads. Unlike [`Access::ReadOnly`] it keeps caches and recovers the store, but never
+    /// beneath a writer on another mount, not even one that seems to be dead.
+    pub fn for_reading(mut self) -> Self {
+        self.config.is_for_reading = true;
+        self.access(Access::Write)
+    }
+
     /// What a commit survives; by default everything.
     pub fn durability(mut self, durability: Durability) -> Self {
         self.config.durability = durability;

@@ -51,7 +51,7 @@ impl Location {
     /// it is recovered if need be and its caches are kept; a fresh checkout is left exactly as it is.
     pub fn open_to_read(&self, options: Options) -> Result<Store> {
         if self.data.join(".sheaf").exists() {
-            match self.open(options.clone().access(Access::Write)) {
+            match self.open(options.clone().for_reading()) {
                 Err(error) if is_unwritable(&error) => {}
                 opened => return opened,
             }

@@ -58,7 +58,7 @@ impl<'a> Loader<'a> {
 
     fn change(&mut self, folder: &Folder) -> &mut Change {
         let index = self.changes.iter().rposition(|change| change.folder == *folder).unwrap_or_else(|| {
-            self.changes.push(Change { create: true, ..Change::new(folder.clone()) });
+            self.changes.push(Change { create: true, escapes_names: true, ..Change::new(folder.clone()) });
             self.changes.len() - 1
         });
         &mut self.changes[index]

@@ -65,15 +65,15 @@ pub fn stats(repo: &Repo) -> Result<Stats> {
             repo.read(&[], |view| view.folders(&collection))?.iter().map(|name| collection.folder(name))
         {
             let counted = repo.read(std::slice::from_ref(&folder), |view| {
-                for entry in view.entries(&folder, "")? {
-                    let (kind, count) = classify(view, &path, &folder, &entry)?;
-                    let sum = kinds.entry(kind.into()).or_default();
-                    (sum.count, sum.bytes) = (sum.count + count, sum.bytes + entry.size);
-                    *chat_bytes.entry(folder.clone()).or_default() += entry.size;
-                }
-                Ok(())
+                let count = |entry: &Entry| (classify(view, &path, &folder, entry), entry.size);
+                Ok(view.entries(&folder, "")?.iter().map(count).collect::<Vec<_>>())
             });
-            stats.note(counted)?;
+            for (classified, bytes) in stats.note(counted)?.into_iter().flatten() {
+                let Some((kind, count)) = stats.note(classified)? else { continue };
+                let sum = kinds.entry(kind.into()).or_default();
+                (sum.count, sum.bytes) = (sum.count + count, sum.bytes + bytes);
+                *chat_bytes.entry(folder.clone()).or_default() += bytes;
+            }
         }
     }
     for header in Conversations::conversations(repo).headers().fetch()? {

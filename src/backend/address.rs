@@ -129,22 +129,25 @@ fn is_windows_device(name: &str) -> bool {
     }
 }
 
-/// Refuses an entry name that could leave its folder, or that is not a file name on every system.
+/// Whether Windows allows `name`, and takes it for nothing but a file of that name.
+pub fn is_windows_name(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name).trim_end().to_lowercase();
+    let is_device = is_windows_device(&stem)
+        || ["conin$", "conout$"].contains(&&*stem)
+        || stem.strip_suffix(['¹', '²', '³']).is_some_and(|port| ["com", "lpt"].contains(&port));
+    !(is_device || name.ends_with(['.', ' ']) || name.contains(|c| c < ' ' || r#"<>:"\|?*"#.contains(c)))
+}
+
+/// Refuses an entry name that could leave its folder.
 pub fn check_entry(path: &str) -> Result<()> {
     limits::check_bytes("a path", path.len(), ENTRY_BYTES)?;
     for part in path.split('/') {
         limits::check_bytes("a file name", part.len(), SEGMENT_BYTES)?;
-        let stem = || part.split('.').next().unwrap_or(part).to_ascii_lowercase();
         let problem = match part {
             "" => "it is empty or absolute, or has an empty part",
             "." | ".." => "`.` and `..` could leave its scope",
             _ if part.contains(['\\', '\0']) => "it has a backslash or a NUL",
             _ if part.starts_with(TEMP_PREFIX) => "names that start with `.sheaf-` are reserved",
-            _ if cfg!(windows)
-                && (part.contains(':') || part.ends_with(['.', ' ']) || is_windows_device(&stem())) =>
-            {
-                "Windows gives that name another meaning"
-            }
             _ => continue,
         };
         return Err(Error::Invalid(format!("the path {path:?} is not allowed: {problem}")));

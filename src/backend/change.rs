@@ -20,6 +20,8 @@ pub struct Change {
     pub create: bool,
     /// Which copies go too. A removed folder leaves none.
     pub erase: Erasure,
+    /// A name that the disk refuses is stored escaped, and is no error: the files come from another store.
+    pub escapes_names: bool,
     /// What happens to each entry.
     pub ops: BTreeMap<String, Op>,
 }
@@ -27,7 +29,14 @@ pub struct Change {
 impl Change {
     /// A change that does nothing yet.
     pub fn new(folder: Folder) -> Self {
-        Self { folder, remove: false, create: false, erase: Erasure::Nothing, ops: BTreeMap::new() }
+        Self {
+            folder,
+            remove: false,
+            create: false,
+            erase: Erasure::Nothing,
+            escapes_names: false,
+            ops: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn absent_folder(&self) -> Error {

@@ -29,6 +29,8 @@ pub enum Durability {
 pub struct Config {
     pub access: Access,
     pub durability: Durability,
+    /// The handle is for reading, so it leaves recovery to others when that would mean taking a writer for dead.
+    pub is_for_reading: bool,
     pub watch: bool,
     pub lock_timeout: Duration,
     pub tuning: Tuning,
@@ -61,6 +63,13 @@ impl Default for Config {
             flush_one_by_one: 256,
         };
         let (access, durability) = Default::default();
-        Self { access, durability, watch: false, lock_timeout: Duration::from_secs(30), tuning }
+        Self {
+            access,
+            durability,
+            is_for_reading: false,
+            watch: false,
+            lock_timeout: Duration::from_secs(30),
+            tuning,
+        }
     }
 }

@@ -53,6 +53,12 @@ pub trait Backend: Send + Sync {
     /// A view of `folders` in which no commit is half visible. Writers to them may wait while it lives.
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>>;
 
+    /// Runs `read` on such a view. A backend that takes no lock for it runs it again if a commit came in between,
+    /// and only the last run counts.
+    fn read(&self, folders: &[Folder], read: &mut dyn FnMut(&dyn View)) -> Result<()> {
+        self.view(folders).map(|view| read(&*view))
+    }
+
     /// A view of every folder at one moment.
     fn view_all(&self) -> Result<Box<dyn View + '_>>;
 
@@ -171,6 +177,11 @@ pub trait Schema: Send + Sync {
 
     /// What an entry of that name is.
     fn kind(&self, collection: &Collection, entry: &str) -> EntryKind;
+
+    /// Whether a user has chosen the name of that entry, so that a disk may refuse it or take it for another.
+    fn is_named_by_user(&self, _entry: &str) -> bool {
+        false
+    }
 
     /// Says what is wrong with a document, or with one line of a log, which is valid JSON.
     fn validate(&self, collection: &Collection, entry: &str, json: &[u8]) -> Result<(), serde_json::Error>;

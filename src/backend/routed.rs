@@ -96,6 +96,14 @@ impl Backend for Routed {
         Ok(Box::new(Spread { routed: self, views, txn: None }))
     }
 
+    fn read(&self, folders: &[Folder], read: &mut dyn FnMut(&dyn View)) -> Result<()> {
+        let mut indexes = folders.iter().map(|folder| self.routes.index_of(folder.path()));
+        let Some(index) = indexes.next().filter(|first| indexes.all(|other| other == *first)) else {
+            return self.view(folders).map(|view| read(&*view));
+        };
+        self.backends[index].read(folders, &mut |view| read(&Lent { routed: self, index, view }))
+    }
+
     fn view_all(&self) -> Result<Box<dyn View + '_>> {
         let views = self.backends.iter().enumerate().map(|(index, backend)| Ok((index, backend.view_all()?)));
         Ok(Box::new(Spread { routed: self, views: views.collect::<Result<_>>()?, txn: None }))
@@ -165,6 +173,26 @@ impl Backend for Routed {
     fn as_routed(&self) -> Option<&Routed> {
         Some(self)
     }
+}
+
+/// A view of the backend with that index, for as long as it is lent.
+struct Lent<'a> {
+    routed: &'a Routed,
+    index: usize,
+    view: &'a dyn View,
+}
+
+impl Lent<'_> {
+    fn at<T>(&self, path: &str, read: impl FnOnce(&dyn View) -> Result<T>) -> Result<T> {
+        match self.routed.routes.index_of(path) {
+            index if index == self.index => read(self.view),
+            other => read(&*self.routed.backends[other].view(&[])?),
+        }
+    }
+}
+
+impl View for Lent<'_> {
+    forward_view!();
 }
 
 /// Views of some backends, or a transaction in one, each with its index.

@@ -185,19 +185,22 @@ impl Perspective {
         for Run { id, .. } in open {
             let folder = runs.folder(id.as_str())?;
             // Read again with its effects, so that they agree.
-            self.look(&folder, |view| {
-                let Some(run) = documents::read::<Run>(view, &folder)? else { return Ok(()) };
-                for key in &run.unsettled {
-                    match load(view, &folder, &run, key).transpose().map(|stored| Ok(stored?.value)) {
-                        Some(Ok(effect)) if is_in_flight(&run, &effect, now) => {}
-                        effect => effect.into_iter().try_for_each(|effect| effects.push(effect))?,
-                    }
-                }
-                recovery
-                    .abandoned_runs
-                    .extend((run.status == RunStatus::Running && run.owner(now).is_none()).then_some(run));
-                Ok(())
+            let found = self.look(&folder, |view| {
+                let Some(run) = documents::read::<Run>(view, &folder)? else { return Ok(None) };
+                let unsettled =
+                    run.unsettled.iter().filter_map(|key| load(view, &folder, &run, key).transpose());
+                let unsettled: Vec<_> = unsettled.map(|stored| Ok(stored?.value)).collect();
+                Ok(Some((run, unsettled)))
             })?;
+            let Some((run, unsettled)) = found else { continue };
+            for effect in unsettled {
+                if !effect.as_ref().is_ok_and(|effect| is_in_flight(&run, effect, now)) {
+                    effects.push(effect)?;
+                }
+            }
+            if run.status == RunStatus::Running && run.owner(now).is_none() {
+                recovery.abandoned_runs.push(run);
+            }
         }
         (recovery.uncertain_replies, recovery.unknown_effects) =
             effects.items.into_iter().partition(|effect| effect.kind == EffectKind::Reply);

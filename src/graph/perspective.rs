@@ -118,7 +118,7 @@ impl<S: Scope> Perspective<S> {
     }
 
     /// Runs `op` on a view of one folder.
-    pub(crate) fn look<T>(&self, folder: &Folder, op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T>
+    pub(crate) fn look<T>(&self, folder: &Folder, op: impl Fn(&dyn View) -> Result<T>) -> Result<T>
     where
         S: Reads,
     {
@@ -129,7 +129,7 @@ impl<S: Scope> Perspective<S> {
     pub(super) fn look_into<D: Document, T>(
         &self,
         id: &str,
-        op: impl FnOnce(&dyn View, &Folder) -> Result<T>,
+        op: impl Fn(&dyn View, &Folder) -> Result<T>,
     ) -> Result<T>
     where
         S: Reads,
@@ -157,7 +157,7 @@ impl<S: Scope> Scope for Perspective<S> {
 }
 
 impl<S: Reads> Reads for Perspective<S> {
-    fn read<T>(&self, folders: &[Folder], op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T> {
+    fn read<T>(&self, folders: &[Folder], op: impl Fn(&dyn View) -> Result<T>) -> Result<T> {
         self.outer.read(folders, op)
     }
 }

@@ -38,8 +38,9 @@ pub trait Writes<'f>: Scope {
 
 /// A scope that can be read: a store or a transaction.
 pub trait Reads: Scope {
+    /// `op` may be run more than once, and may see half a commit in any run but the last.
     #[doc(hidden)]
-    fn read<T>(&self, folders: &[Folder], op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T>;
+    fn read<T>(&self, folders: &[Folder], op: impl Fn(&dyn View) -> Result<T>) -> Result<T>;
 }
 
 /// Something that a transaction can lock: an id, for one.
@@ -134,11 +135,13 @@ impl<'f> Writes<'f> for Repo {
 }
 
 impl Reads for Repo {
-    fn read<T>(&self, folders: &[Folder], op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T> {
+    fn read<T>(&self, folders: &[Folder], op: impl Fn(&dyn View) -> Result<T>) -> Result<T> {
         if !folders.is_empty() {
             Inside::refuse(self)?;
         }
-        op(&*self.backend().view(folders)?)
+        let mut outcome = None;
+        self.backend().read(folders, &mut |view| outcome = Some(op(view)))?;
+        outcome.expect("a read that succeeds has run")
     }
 }
 
@@ -160,7 +163,7 @@ impl<'f, S: Writes<'f>> Writes<'f> for &S {
 }
 
 impl<S: Reads> Reads for &S {
-    fn read<T>(&self, folders: &[Folder], op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T> {
+    fn read<T>(&self, folders: &[Folder], op: impl Fn(&dyn View) -> Result<T>) -> Result<T> {
         S::read(self, folders, op)
     }
 }

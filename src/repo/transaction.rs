@@ -61,7 +61,7 @@ impl<'f> Writes<'f> for Transaction<'_> {
 }
 
 impl Reads for Transaction<'_> {
-    fn read<T>(&self, _: &[Folder], op: impl FnOnce(&dyn View) -> Result<T>) -> Result<T> {
+    fn read<T>(&self, _: &[Folder], op: impl Fn(&dyn View) -> Result<T>) -> Result<T> {
         op(&*self.tx.borrow())
     }
 }

@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::blocks::{self, Content};
 use super::part::Part;
+use crate::backend::file::disk::{self, Disk, LockMode, OpenMode, OsDisk};
 use crate::backend::{Folder, derived};
 
 /// Changes whenever words, parts or blocks do. Files of another version fail their checksums, and are made again.
@@ -19,14 +20,15 @@ const VERSION: u64 = 1;
 const EXTENSION: &str = ".part";
 /// Smaller parts are read whole. They are the ones that other processes keep replacing.
 const IN_MEMORY_BYTES: usize = 256 << 10;
-/// After this a process no longer waits for another to build the index, and builds its own.
-const LOCK_WAIT: Duration = Duration::from_secs(120);
+/// How long a process waits for another to build the index, before it builds its own. The other may be stopped.
+const LOCK_WAIT: Duration = Duration::from_millis(100);
 
-/// The files of one index. While it lives, no other process builds that index.
+/// The files of one index.
 pub struct SegmentFiles {
     directory: PathBuf,
     prefix: String,
-    lock: Option<File>,
+    /// With it, other processes wait a little for this one's parts.
+    lock: Option<Box<dyn disk::File>>,
 }
 
 /// The file that a part will become. It is made before any text is read: erasing a folder removes it, and so keeps
@@ -36,18 +38,8 @@ pub struct Draft(NamedTempFile);
 impl SegmentFiles {
     pub fn open(directory: PathBuf, corpus: &str) -> Self {
         let prefix = format!("{:032x}-", xxh3_128(corpus.as_bytes()));
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.read(true).write(true).create(true).open(directory.join(format!("{prefix}.lock")));
-        let (lock, began) = (file.ok(), Instant::now());
-        let is_taken = |file: &File| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
-        while lock.as_ref().is_some_and(is_taken) && began.elapsed() < LOCK_WAIT {
-            std::thread::sleep(
-                (began.elapsed() / 8).clamp(Duration::from_micros(100), Duration::from_millis(20)),
-            );
-        }
-        Self { directory, prefix, lock }
+        let file = OsDisk::new(directory.clone()).open(&format!("{prefix}.lock"), OpenMode::Ensure);
+        Self { directory, prefix, lock: file.ok().filter(|file| lock_soon(&**file)) }
     }
 
     /// The names of the parts. What a killed process has left is removed.
@@ -57,7 +49,9 @@ impl SegmentFiles {
             .filter_map(|file| file.file_name().into_string().ok())
             .filter(|name| name.starts_with(&self.prefix));
         let (parts, others): (HashSet<_>, _) = own.partition(|name| name.ends_with(EXTENSION));
-        others.iter().filter(|name| !name.ends_with(".lock")).for_each(|name| self.remove(name));
+        if self.lock.is_some() {
+            others.iter().filter(|name| !name.ends_with(".lock")).for_each(|name| self.remove(name));
+        }
         parts
     }
 
@@ -86,12 +80,9 @@ impl SegmentFiles {
     }
 
     pub fn draft(&self) -> Option<Draft> {
-        tempfile::Builder::new()
-            .prefix(&self.prefix)
-            .rand_bytes(16)
-            .tempfile_in(&self.directory)
-            .ok()
-            .map(Draft)
+        // In lower case, since some disks list every name so.
+        let name = format!("{}{:016x}", self.prefix, getrandom::u64().ok()?);
+        tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(&self.directory).ok().map(Draft)
     }
 
     pub fn save(&self, Draft(mut file): Draft, sources: &[Folder], content: &OwnedBytes) -> Option<Part> {
@@ -111,7 +102,17 @@ impl SegmentFiles {
 impl Drop for SegmentFiles {
     fn drop(&mut self) {
         // Closing is not enough: a child forked meanwhile has the descriptor too.
-        let _ = self.lock.as_ref().map(File::unlock);
+        let _ = self.lock.as_ref().map(|lock| lock.unlock());
+    }
+}
+
+fn lock_soon(file: &dyn disk::File) -> bool {
+    let began = Instant::now();
+    loop {
+        match file.try_lock(LockMode::Exclusive) {
+            Ok(false) if began.elapsed() < LOCK_WAIT => std::thread::sleep(Duration::from_millis(1)),
+            outcome => return outcome.unwrap_or(false),
+        }
     }
 }
 

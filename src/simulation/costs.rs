@@ -1,7 +1,11 @@
 //! What operations ask of the disk, counted and not timed.
 
+use super::disk::Process;
+use super::machine::Machine;
 use super::scene::{LOG, Scene, say};
-use crate::{NewMessage, TodoList, Trace, WorkingMemory};
+use super::setup::{config, open};
+use super::system::System;
+use crate::{NewMessage, NewSession, TodoList, Trace, WorkingMemory};
 
 fn flushes_of(scene: &Scene, action: impl FnOnce()) -> usize {
     let before = scene.machine.state().flushes;
@@ -74,4 +78,35 @@ fn a_giant_line_planted_in_a_log_is_read_for_one_listing_only() {
     assert_eq!(log_bytes_read_by(&scene, || list(&scene.other_process())), 0);
     let append_and_list = || say(&scene.store, &["a"], "next").map(|()| list(&scene.store)).unwrap();
     assert!(log_bytes_read_by(&scene, append_and_list) < 64 << 10);
+}
+
+/// Each of these is an `F_FULLFSYNC`, which takes milliseconds.
+#[test]
+fn on_macos_a_commit_takes_one_full_flush_and_a_checkpoint_of_any_size_two() {
+    let mut roomy = config();
+    roomy.tuning.journal_max_bytes = 1 << 20;
+    let scene = Scene::on(System::MacOs, None);
+    let store = open(&Process::start(&scene.machine), roomy).unwrap();
+    for chat in 0..50 {
+        let create = || drop(store.sessions().create(NewSession::new().id(format!("chat-{chat}"))).unwrap());
+        assert_eq!(flushes_of(&scene, create), 1);
+    }
+    assert_eq!(flushes_of(&scene, || store.checkpoint().unwrap()), 2);
+}
+
+#[test]
+fn listing_a_store_that_was_closed_cleanly_takes_no_flush_even_after_a_restart() {
+    for system in System::ALL {
+        let Scene { machine, store, .. } = Scene::on(system, None);
+        say(&store, &["a"], "new").unwrap();
+        drop(store);
+        let restarted = Machine::boot(machine.state().files.clone(), 2);
+        for machine in [machine, restarted] {
+            let before = machine.state().flushes;
+            let store = open(&Process::start(&machine), config()).unwrap();
+            assert_eq!(store.sessions().headers().fetch().unwrap().len(), 2);
+            drop(store);
+            assert_eq!(machine.state().flushes, before, "{system:?}");
+        }
+    }
 }

@@ -1,24 +1,36 @@
 //! One process's view of the simulated machine, behind the engine's I/O seam.
 
 use std::io::{self, ErrorKind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::files::{Files, Inode};
 use super::machine::{Call, HeldLock, Machine, State};
-use crate::backend::file::disk::{Disk, File, FileKind, Flush, LockMode, Memory, OpenMode, Stat, WORD_BYTES};
+use super::system::System;
+use crate::backend::file::disk::paths::TRASH;
+use crate::backend::file::disk::root::parent;
+use crate::backend::file::disk::{
+    Disk, File, FileKind, Flush, Identity, LockMode, Memory, Mount, OpenMode, Stat, WORD_BYTES,
+};
+use crate::sync;
 
 #[derive(Clone)]
 pub struct Process {
     pub machine: Arc<Machine>,
     pub id: usize,
+    /// It reaches the store through a shared folder, which passes on no locks and no memory.
+    is_distant: bool,
 }
 
 impl Process {
     pub fn start(machine: &Arc<Machine>) -> Self {
         let mut state = machine.state();
         state.processes += 1;
-        Self { machine: machine.clone(), id: state.processes }
+        Self { machine: machine.clone(), id: state.processes, is_distant: false }
+    }
+
+    pub fn start_distant(machine: &Arc<Machine>) -> Self {
+        Self { is_distant: true, ..Self::start(machine) }
     }
 
     pub fn is_killed(&self) -> bool {
@@ -29,12 +41,25 @@ impl Process {
         self.machine.state().failing.contains(&self.id)
     }
 
+    fn system(&self) -> System {
+        self.machine.state().files.system
+    }
+
     /// A call that does nothing if it fails.
     fn call<T>(&self, call: Call, effect: impl FnOnce(&mut Files) -> io::Result<T>) -> io::Result<T> {
-        let whole = |state: &mut State, fails| {
-            if fails { Err(ErrorKind::Other.into()) } else { effect(&mut state.files) }
-        };
-        self.machine.call(self.id, call, whole)
+        self.call_on_machine(call, |state| effect(&mut state.files))
+    }
+
+    fn call_on_machine<T>(
+        &self,
+        call: Call,
+        effect: impl FnOnce(&mut State) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.machine.call(
+            self.id,
+            call,
+            |state, fails| if fails { Err(ErrorKind::Other.into()) } else { effect(state) },
+        )
     }
 
     fn flush(&self, why: Flush, inodes: impl FnOnce(&Files) -> std::ops::Range<Inode>) -> io::Result<()> {
@@ -42,12 +67,27 @@ impl Process {
             for inode in inodes(files).filter(|_| *omitted != Some(why)) {
                 if fails { files.fail_flush(inode, random) } else { files.flush(inode) }
             }
+            if !fails && *omitted != Some(why) {
+                files.flush_drive();
+            }
             Ok(())
         })
     }
 
-    fn file(&self, inode: Inode) -> Box<dyn File> {
-        Box::new(Descriptor { process: self.clone(), inode, id: self.machine.state().calls })
+    fn file(&self, state: &mut State, inode: Inode, path: &str) -> Box<dyn File> {
+        state.open_files.push((self.id, inode));
+        Box::new(Descriptor { process: self.clone(), inode, id: state.calls, path: path.into() })
+    }
+
+    fn unlink(&self, path: &str, check: impl FnOnce(&State) -> io::Result<()>) -> io::Result<()> {
+        self.call_on_machine(Call::Change, |state| {
+            if state.files.stat(state.files.find(path)?).kind == FileKind::Dir {
+                return Err(ErrorKind::IsADirectory.into());
+            }
+            state.check_changeable(path)?;
+            check(state)?;
+            state.files.name(&[(path, None)])
+        })
     }
 }
 
@@ -55,13 +95,17 @@ impl Disk for Process {
     fn open(&self, path: &str, mode: OpenMode) -> io::Result<Box<dyn File>> {
         let may_create = matches!(mode, OpenMode::Create | OpenMode::Ensure);
         let creates = may_create && self.machine.state().files.find(path).is_err();
-        let inode =
-            self.call(if creates { Call::Grow } else { Call::Read }, |files| match files.find(path) {
+        self.call_on_machine(if creates { Call::Grow } else { Call::Read }, |state| {
+            let inode = match state.files.find(path) {
+                Ok(_) if mode != OpenMode::Read && state.refuses(path) => {
+                    Err(ErrorKind::PermissionDenied.into())
+                }
                 Ok(inode) if mode != OpenMode::Create => Ok(inode),
-                _ if may_create => files.create(path, FileKind::File),
+                _ if may_create => state.files.create(path, FileKind::File),
                 found => found,
-            })?;
-        Ok(self.file(inode))
+            }?;
+            Ok(self.file(state, inode, path))
+        })
     }
 
     fn stat(&self, path: &str) -> io::Result<Stat> {
@@ -72,8 +116,15 @@ impl Disk for Process {
         self.stat(path).map(|_| false)
     }
 
-    fn identity(&self, path: &str) -> io::Result<u64> {
-        self.stat(path).map(|stat| stat.stamp.inode)
+    fn identity(&self, path: &str) -> io::Result<Identity> {
+        self.stat(path).map(|stat| Identity { id: stat.stamp.inode, len: stat.stamp.len })
+    }
+
+    fn check_replaceable(&self, path: &str) -> io::Result<()> {
+        self.call_on_machine(Call::Read, |state| match state.refuses(path) {
+            true => Err(ErrorKind::PermissionDenied.into()),
+            false => Ok(()),
+        })
     }
 
     fn list(&self, path: &str) -> io::Result<Vec<(String, FileKind)>> {
@@ -88,32 +139,52 @@ impl Disk for Process {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        self.call(Call::Change, |files| match (files.find(from)?, files.list(to)) {
-            (_, Ok(inside)) if !inside.is_empty() => Err(ErrorKind::DirectoryNotEmpty.into()),
-            // POSIX leaves two names of one file as they are.
-            (inode, _) if files.find(to).is_ok_and(|other| other == inode) => Ok(()),
-            (inode, _) => files.name(&[(from, None), (to, Some(inode))]),
+        self.call_on_machine(Call::Change, |state| {
+            let inode = state.files.find(from)?;
+            state.check_changeable(from)?;
+            state.check_changeable(to)?;
+            state.check_closed(to)?;
+            if state.files.stat(inode).kind == FileKind::Dir {
+                state.check_closed(from)?;
+            }
+            let files = &mut state.files;
+            match files.list(to) {
+                Ok(inside) if !inside.is_empty() => Err(ErrorKind::DirectoryNotEmpty.into()),
+                // POSIX leaves two names of one file as they are.
+                _ if files.find(to).is_ok_and(|other| other == inode) => Ok(()),
+                // A power cut may keep either half.
+                _ if [from, to].map(parent).contains(&TRASH) => {
+                    files.name(&[(to, Some(inode))]).and_then(|()| files.name(&[(from, None)]))
+                }
+                _ => files.name(&[(from, None), (to, Some(inode))]),
+            }
         })
     }
 
     fn exchange(&self, a: &str, b: &str) -> io::Result<bool> {
-        // A machine without a token stands for the systems that cannot exchange either.
-        if self.cache_token().is_none() {
+        if self.system() != System::Linux {
             return Ok(false);
         }
-        self.call(Call::Change, |files| files.name(&[(a, Some(files.find(b)?)), (b, Some(files.find(a)?))]))?;
-        Ok(true)
+        self.call_on_machine(Call::Change, |state| {
+            state.check_changeable(b)?;
+            let files = &mut state.files;
+            files.name(&[(a, Some(files.find(b)?)), (b, Some(files.find(a)?))]).map(|()| true)
+        })
     }
 
     fn link(&self, existing: &str, new: &str) -> io::Result<()> {
-        self.call(Call::Grow, |files| files.link(files.find(existing)?, new))
+        self.call(Call::Grow, |files| match files.system {
+            System::UsbDrive => Err(ErrorKind::Unsupported.into()),
+            _ => files.link(files.find(existing)?, new),
+        })
     }
 
     fn remove_file(&self, path: &str) -> io::Result<()> {
-        self.call(Call::Change, |files| match files.stat(files.find(path)?).kind {
-            FileKind::Dir => Err(ErrorKind::IsADirectory.into()),
-            _ => files.name(&[(path, None)]),
-        })
+        self.unlink(path, |state| state.check_closed(path))
+    }
+
+    fn remove_when_closed(&self, path: &str) -> io::Result<()> {
+        self.unlink(path, |_| Ok(()))
     }
 
     fn remove_empty_dir(&self, path: &str) -> io::Result<()> {
@@ -136,18 +207,27 @@ impl Disk for Process {
     }
 
     fn open_to_flush(&self, path: &str) -> io::Result<Box<dyn File>> {
-        if self.machine.state().unflushable.as_deref() == Some(path) {
-            return Err(ErrorKind::PermissionDenied.into());
-        }
-        self.open(path, OpenMode::Read)
+        let is_refused = {
+            let state = self.machine.state();
+            // Windows must open a file for writing to flush it.
+            state.unflushable.as_deref() == Some(path)
+                || (state.files.system.guards_open_files() && state.refuses(path))
+        };
+        if is_refused { Err(ErrorKind::PermissionDenied.into()) } else { self.open(path, OpenMode::Read) }
     }
 
     fn flush_all(&self, _: &mut dyn Iterator<Item = &str>, why: Flush) -> io::Result<bool> {
-        self.flush(why, Files::inodes).map(|()| true)
+        if self.system() == System::Linux { self.flush(why, Files::inodes).map(|()| true) } else { Ok(false) }
     }
 
-    fn cache_token(&self) -> Option<u128> {
-        self.machine.state().cache_token
+    fn mount(&self) -> Mount {
+        let state = self.machine.state();
+        let attachment = state.mount.attachment.filter(|_| state.files.system != System::UsbDrive);
+        Mount { device: state.mount.device + u64::from(self.is_distant), attachment, ..state.mount }
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.machine.state().elapsed
     }
 
     fn now_ns(&self) -> i64 {
@@ -158,12 +238,12 @@ impl Disk for Process {
         self.machine.state().random.u64(..)
     }
 
-    fn pause(&self, _: Duration) {
-        self.machine.yield_turn();
+    fn pause(&self, duration: Duration) {
+        self.machine.pause(self.id, duration);
     }
 
     fn park(&self) {
-        self.machine.yield_turn();
+        self.machine.pause(self.id, Duration::ZERO);
     }
 }
 
@@ -171,12 +251,16 @@ struct Descriptor {
     process: Process,
     inode: Inode,
     id: usize,
+    /// The one that it was opened by.
+    path: String,
 }
 
 impl Descriptor {
     /// A write that fails has written a beginning.
     fn put(&self, call: Call, bytes: &[u8], offset: Option<usize>, unit: usize) -> io::Result<()> {
-        self.process.machine.call(self.process.id, call, |State { files, random, .. }, fails| {
+        self.process.machine.call(self.process.id, call, |state, fails| {
+            state.check_changeable(&self.path)?;
+            let State { files, random, .. } = state;
             let len = if fails { random.usize(..=bytes.len() / unit) * unit } else { bytes.len() };
             files.write(self.inode, offset.unwrap_or(files.bytes(self.inode).len()), &bytes[..len]);
             Ok(())
@@ -234,21 +318,48 @@ impl File for Descriptor {
     }
 
     fn map(&self, _: usize, _: bool) -> io::Result<Box<dyn Memory>> {
-        let mapping = Descriptor { process: self.process.clone(), inode: self.inode, id: 0 };
-        self.process.call(Call::Read, |_| Ok(())).map(|()| Box::new(mapping) as _)
+        self.process.call_on_machine(Call::Read, |state| {
+            if self.process.is_distant {
+                return Ok(Box::new(PrivateMemory(state.files.bytes(self.inode).to_vec().into())) as _);
+            }
+            state.open_files.push((self.process.id, self.inode));
+            Ok(Box::new(Descriptor {
+                process: self.process.clone(),
+                inode: self.inode,
+                id: 0,
+                path: String::new(),
+            }) as _)
+        })
     }
 
     fn flush(&self, why: Flush) -> io::Result<()> {
-        self.process.flush(why, |_| self.inode..self.inode + 1)
+        // A drive's cache is emptied through any file, and that need not be written again.
+        self.process.flush(why, |_| self.inode..self.inode + usize::from(why != Flush::Drive))
+    }
+
+    fn write_out(&self, why: Flush) -> io::Result<Option<u64>> {
+        if self.process.system() != System::MacOs {
+            return self.flush(why).map(|()| None);
+        }
+        self.process.machine.call(
+            self.process.id,
+            Call::Change,
+            |State { files, random, omitted, .. }, fails| {
+                if *omitted != Some(why) {
+                    if fails { files.fail_flush(self.inode, random) } else { files.write_out(self.inode) }
+                }
+                Ok(Some(1))
+            },
+        )
     }
 
     fn try_lock(&self, mode: LockMode) -> io::Result<bool> {
         self.process.machine.call(self.process.id, Call::Read, |state, fails| {
             self.release(state);
             let excludes = |lock: &HeldLock| [lock.mode, mode].contains(&LockMode::Exclusive);
-            let is_free =
-                !fails && !state.locks.iter().any(|lock| lock.inode == self.inode && excludes(lock));
-            let lock = HeldLock { inode: self.inode, process: self.process.id, descriptor: self.id, mode };
+            let file = (self.inode, self.process.is_distant);
+            let is_free = !fails && !state.locks.iter().any(|lock| lock.file == file && excludes(lock));
+            let lock = HeldLock { file, process: self.process.id, descriptor: self.id, mode };
             state.locks.extend(is_free.then_some(lock));
             Ok(is_free)
         })
@@ -266,14 +377,31 @@ impl Memory for Descriptor {
             .copy_from_slice(&self.process.machine.state().files.bytes(self.inode)[offset..][..buffer.len()]);
     }
 
-    fn write(&self, bytes: &[u8], offset: usize) {
-        // The only failure is a kill, after which nothing that the process does counts.
-        let _ = self.put(Call::Store, bytes, Some(offset), WORD_BYTES);
+    fn write(&self, bytes: &[u8], offset: usize) -> io::Result<()> {
+        self.put(Call::Store, bytes, Some(offset), WORD_BYTES)
     }
 }
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
-        self.release(&mut self.process.machine.state());
+        let mut state = self.process.machine.state();
+        self.release(&mut state);
+        if let Some(at) = state.open_files.iter().position(|open| *open == (self.process.id, self.inode)) {
+            state.open_files.swap_remove(at);
+        }
+    }
+}
+
+/// A mapping through a shared folder: what the file held at that moment, and this process's own writes.
+struct PrivateMemory(Mutex<Vec<u8>>);
+
+impl Memory for PrivateMemory {
+    fn read(&self, buffer: &mut [u8], offset: usize) {
+        buffer.copy_from_slice(&sync::lock(&self.0)[offset..][..buffer.len()]);
+    }
+
+    fn write(&self, bytes: &[u8], offset: usize) -> io::Result<()> {
+        sync::lock(&self.0)[offset..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
     }
 }

@@ -13,8 +13,8 @@ const DERIVED: &str = ".sheaf/cache/derived";
 fn deleting_a_chat_erases_what_a_killed_fork_had_copied_of_it() {
     let mut half_built = 0;
     let check = |scene: &Scene, _| {
-        let other = scene.other_process();
         half_built += usize::from(scene.files().grep("secret").iter().any(|path| path.contains("/.sheaf-")));
+        let other = scene.other_process();
         ["a", "c"].into_iter().for_each(|chat| _ = other.sessions().delete(chat).unwrap());
         assert_eq!(scene.files().grep("secret"), [""; 0]);
     };

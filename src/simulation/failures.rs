@@ -3,8 +3,9 @@
 use super::disk::Process;
 use super::files::Files;
 use super::machine::{Fault, Machine};
-use super::run::{config, open};
 use super::scene::{LOG, SESSION, Scene, save, say, texts, title};
+use super::setup::{config, open};
+use super::system::System;
 use crate::backend::file::disk::FileKind;
 use crate::{Error, NewSession, Result, Store};
 
@@ -119,10 +120,9 @@ fn a_write_that_met_a_full_disk_works_once_there_is_room() {
 
 #[test]
 fn a_document_is_never_absent_while_it_is_replaced() {
-    for can_exchange in [true, false] {
-        let set_up = |scene: &Scene| _ = scene.machine.state().cache_token.take_if(|_| !can_exchange);
+    for system in System::ALL {
         let check = |scene: &Scene, _| assert!(scene.files().text(SESSION).ends_with("}\n"));
-        Scene::at_every_call(Fault::Kill, set_up, |scene| rename(&scene.store), check);
+        Scene::at_every_call_on(system, Fault::Kill, |_| {}, |scene| rename(&scene.store), check);
     }
 }
 

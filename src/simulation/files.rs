@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 
 use fastrand::Rng;
 
+use super::system::System;
 use crate::backend::file::disk::{FileKind, Stamp, Stat};
 
 /// Far smaller than a real one, so that short writes tear too.
@@ -18,6 +19,7 @@ pub type Inode = usize;
 pub struct Files {
     nodes: Vec<Node>,
     pub now_ns: i64,
+    pub system: System,
 }
 
 #[derive(Clone, Default)]
@@ -27,6 +29,8 @@ struct Node {
     durable: Content,
     /// What a flush would make durable.
     unflushed: Vec<Step>,
+    /// How many of those steps are in the drive's cache.
+    written_out: usize,
 }
 
 #[derive(Clone, Default)]
@@ -64,9 +68,28 @@ impl Content {
     }
 }
 
+impl Node {
+    fn persist_written_out(&mut self) {
+        let Self { live, durable, unflushed, written_out, .. } = self;
+        unflushed.drain(..std::mem::take(written_out)).for_each(|step| durable.take(&step, || 0));
+        if unflushed.is_empty() {
+            durable.bytes.resize(live.bytes.len(), 0);
+            (durable.modified_ns, durable.changed_ns) = (live.modified_ns, live.changed_ns);
+        }
+    }
+}
+
 impl Files {
     pub fn new() -> Self {
-        Self { nodes: vec![Node { is_dir: true, ..Node::default() }], now_ns: 1_700_000_000_000_000_001 }
+        Self::on(System::Linux)
+    }
+
+    pub fn on(system: System) -> Self {
+        Self {
+            nodes: vec![Node { is_dir: true, ..Node::default() }],
+            now_ns: 1_700_000_000_000_000_001,
+            system,
+        }
     }
 
     pub fn find(&self, path: &str) -> io::Result<Inode> {
@@ -146,7 +169,7 @@ impl Files {
             is_dir: kind == FileKind::Dir,
             live: content.clone(),
             durable: content,
-            unflushed: Vec::new(),
+            ..Node::default()
         };
         self.nodes.push(node);
         Ok(self.nodes.len() - 1)
@@ -212,18 +235,26 @@ impl Files {
 
     /// Flushing a file does not flush its name.
     pub fn flush(&mut self, inode: Inode) {
-        let Node { live, durable, unflushed, .. } = &mut self.nodes[inode];
-        unflushed.drain(..).for_each(|step| durable.take(&step, || 0));
-        durable.bytes.resize(live.bytes.len(), 0);
-        (durable.modified_ns, durable.changed_ns) = (live.modified_ns, live.changed_ns);
+        self.write_out(inode);
+        self.nodes[inode].persist_written_out();
+    }
+
+    /// Hands a file to the drive, which may still lose any of it.
+    pub fn write_out(&mut self, inode: Inode) {
+        self.nodes[inode].written_out = self.nodes[inode].unflushed.len();
+    }
+
+    pub fn flush_drive(&mut self) {
+        self.nodes.iter_mut().filter(|node| node.written_out > 0).for_each(Node::persist_written_out);
     }
 
     /// A failed flush takes the data for written, and the next one reports success.
     pub fn fail_flush(&mut self, inode: Inode, random: &mut Rng) {
         let keeps_some = random.bool();
-        self.nodes[inode]
-            .unflushed
-            .retain(|step| matches!(step, Step::Name(_)) || (keeps_some && random.bool()));
+        let node = &mut self.nodes[inode];
+        let mut later = node.unflushed.split_off(node.written_out);
+        later.retain(|step| matches!(step, Step::Name(_)) || (keeps_some && random.bool()));
+        node.unflushed.extend(later);
     }
 
     pub fn inodes(&self) -> std::ops::Range<Inode> {
@@ -238,7 +269,7 @@ impl Files {
         self.survive(TOP, shared_odds, random, &mut survivors);
         // Inode numbers stay, as they do on a real disk.
         let nodes = self.inodes().map(|inode| survivors.remove(&inode).unwrap_or_default()).collect();
-        Self { nodes, now_ns: self.now_ns + 60_000_000_000 }
+        Self { nodes, now_ns: self.now_ns + 60_000_000_000, system: self.system }
     }
 
     fn survive(
@@ -251,7 +282,7 @@ impl Files {
         if survivors.contains_key(&inode) {
             return;
         }
-        let Node { is_dir, live, durable, unflushed } = &self.nodes[inode];
+        let Node { is_dir, live, durable, unflushed, .. } = &self.nodes[inode];
         let (mut content, own_odds) =
             (durable.clone(), odds.or(random.choice([0.0, 0.5, 0.9, 1.0])).unwrap_or(0.0));
         let mut garbage = random.bool().then(|| random.fork());
@@ -267,7 +298,7 @@ impl Files {
         let inside: Vec<_> = content.entries.values().copied().collect();
         survivors.insert(
             inode,
-            Node { is_dir: *is_dir, live: content.clone(), durable: content, unflushed: Vec::new() },
+            Node { is_dir: *is_dir, live: content.clone(), durable: content, ..Node::default() },
         );
         inside.into_iter().for_each(|inode| self.survive(inode, odds, random, survivors));
     }

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::disk::Process;
 use super::files::Files;
 use super::machine::Machine;
-use super::run::{config, open};
+use super::setup::{config, open};
 use crate::{ImportEvent, ImportOptions, NewMessage, NewSession, Store};
 
 const CHAT: &str = "default/conversations/a";
@@ -116,7 +116,7 @@ fn mutated(files: &Files, directory: &str, random: &mut Rng) -> (Store, Process)
     let bytes = mutate(random, files.bytes(files.find(&path).unwrap()));
     files.now_ns += 1_000_000_000;
     files.overwrite(&path, &bytes);
-    // The first seed boots with the sample's own cache token, as after a mere kill.
+    // The first seed boots with the sample's own boot id, as after a mere kill.
     let machine = Machine::boot(files, random.u64(..2));
     // New ids must not repeat the sample's.
     machine.state().random = random.fork();

@@ -1,13 +1,10 @@
 //! What an unfinished commit does to the people and the handles that come after it.
 
-use super::disk::Process;
 use super::files::Files;
 use super::machine::Fault;
-use super::run::{config, open};
 use super::scene::{Scene, say, texts};
-use crate::backend::config::Config;
 use crate::backend::file::disk::FileKind;
-use crate::{Access, Error, SessionId, Store};
+use crate::{SessionId, Store};
 
 const REPORT: &str = "default/conversations/a/workspace/report";
 const A_MINUTE_NS: i64 = 60_000_000_000;
@@ -121,36 +118,5 @@ fn a_file_arrives_with_its_commit_although_the_private_directory_is_removed_mean
             break;
         }
         assert!(outcome.is_err() || scene.files().find(REPORT).is_ok(), "at moment {moment}");
-    }
-}
-
-#[test]
-fn a_reader_on_another_mount_hears_of_commits_and_shows_no_half_of_one() {
-    for calls in 1.. {
-        let scene = Scene::new(None);
-        let Scene { machine, process, .. } = &scene;
-        let token = machine.state().cache_token;
-        let through_another_mount = |action: &mut dyn FnMut()| {
-            machine.state().cache_token = token.map(|token| token + 1);
-            action();
-            machine.state().cache_token = token;
-        };
-        machine.state().kill(process.id);
-        let mut opened = None;
-        through_another_mount(&mut || {
-            opened = open(&Process::start(machine), Config { access: Access::ReadOnly, ..config() }).ok()
-        });
-        let reader = opened.unwrap();
-        let cursor = reader.backend().changes(None, Default::default()).unwrap().cursor;
-        let writer = scene.other_process();
-        let was_killed = scene.with_fault(calls, Fault::Kill, || say(&writer, &["a", "b"], "new")).is_some();
-        through_another_mount(&mut || match (texts(&reader, "a"), texts(&reader, "b")) {
-            (Ok(a), Ok(b)) => assert_eq!(a, b, "after {calls} calls"),
-            (a, b) => assert!(matches!(a.and(b), Err(Error::NeedsRecovery))),
-        });
-        if !was_killed {
-            let changes = reader.backend().changes(Some(cursor), Default::default()).unwrap();
-            return assert!(changes.folders.is_none_or(|folders| folders.len() == 2));
-        }
     }
 }

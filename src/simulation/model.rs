@@ -121,6 +121,15 @@ impl History {
         states
     }
 
+    /// Whatever a chat may have been since the moment at which the history was `before`.
+    pub fn versions_since(&self, before: &Self, chat: usize) -> impl Iterator<Item = Option<Chat>> {
+        let is_done =
+            |event: &Event| event.outcome == Outcome::Acknowledged && event.write.chats().contains(&chat);
+        let first = before.0.iter().rposition(is_done).map_or(0, |last| last + 1);
+        let states = (first..=self.0.len()).flat_map(|len| Self(self.0[..len].to_vec()).possible_states());
+        states.map(move |state| state[chat].clone())
+    }
+
     /// The messages that an acknowledged commit erased, and that no fork has a copy of.
     pub fn erased(&self) -> Vec<String> {
         let seen_by = |is_wanted: fn(&Event) -> bool| {

@@ -2,11 +2,12 @@
 
 use super::files::Files;
 use super::machine::Fault;
-use super::run::{Verdict, config};
 use super::scene::{LOG, SESSION, Scene, save, say, texts, title};
+use super::setup::{Verdict, config};
+use super::system::System;
 use crate::backend::config::Config;
 use crate::backend::file::disk::Flush;
-use crate::{Durability, Error, NewSession, Store};
+use crate::{Durability, Error, NewSession, SessionId, Store};
 
 pub fn fork(omitted: Option<Flush>) -> Verdict {
     let scene = Scene::new(omitted);
@@ -19,8 +20,7 @@ pub fn fork(omitted: Option<Flush>) -> Verdict {
 /// A writer dies before its flush, on a system where the next one to open the store must recover it.
 pub fn recovery_of_an_unflushed_record(omitted: Option<Flush>) -> Verdict {
     for calls in 1.. {
-        let scene = Scene::new(omitted);
-        scene.machine.state().cache_token = None;
+        let scene = Scene::on(System::UsbDrive, omitted);
         if scene.with_fault(calls, Fault::Kill, || say(&scene.store, &["a", "b"], "new")).is_none() {
             break;
         }
@@ -52,6 +52,26 @@ pub fn unopenable_file(omitted: Option<Flush>) -> Verdict {
     scene.cut_now(|store, _| Ok(texts(store, "a")? == ["old", "new"] && texts(store, "b")? == ["old", "new"]))
 }
 
+/// A writer dies after its commit point, so the next one to open the store must copy the staged file.
+pub fn file_without_hard_links(omitted: Option<Flush>) -> Verdict {
+    let chat = SessionId::from("a");
+    let content = "a report ".repeat(40).into_bytes();
+    for calls in 1.. {
+        let scene = Scene::on(System::UsbDrive, omitted);
+        let write = || scene.store.workspace(&chat).write("report", &content[..]);
+        if scene.with_fault(calls, Fault::Kill, write).is_none() {
+            break;
+        }
+        if scene.files().text(".sheaf/journal").contains("workspace/report") {
+            let is_whole = |store: &Store, _: &Files| {
+                Ok(store.workspace(&chat).read("report")?.is_none_or(|read| read == content))
+            };
+            scene.cut_during(|| drop(scene.other_process()), is_whole)?;
+        }
+    }
+    Ok(())
+}
+
 pub fn torn_tail(omitted: Option<Flush>) -> Verdict {
     const FRAGMENT: &str = r#"{"seq":2,"id":"a fragment"#;
     let scene = Scene::new(omitted);
@@ -64,9 +84,14 @@ pub fn torn_tail(omitted: Option<Flush>) -> Verdict {
 
 #[test]
 fn each_scenario_holds_with_every_flush_in_place() {
-    for scenario in
-        [fork, recovery_of_an_unflushed_record, private_directory_removed, unopenable_file, torn_tail]
-    {
+    for scenario in [
+        fork,
+        recovery_of_an_unflushed_record,
+        private_directory_removed,
+        unopenable_file,
+        file_without_hard_links,
+        torn_tail,
+    ] {
         scenario(None).unwrap();
     }
 }

@@ -7,7 +7,8 @@ use fastrand::Rng;
 use super::disk::Process;
 use super::files::Files;
 use super::machine::{Fault, Machine};
-use super::run::{Verdict, config, open};
+use super::setup::{Verdict, config, open};
+use super::system::System;
 use crate::backend::config::Config;
 use crate::backend::file::disk::{FileKind, Flush};
 use crate::{NewMessage, NewSession, Result, Store, sync};
@@ -30,8 +31,16 @@ impl Scene {
         Self::with(config(), omitted)
     }
 
+    pub fn on(system: System, omitted: Option<Flush>) -> Self {
+        Self::build(system, config(), omitted)
+    }
+
     pub fn with(config: Config, omitted: Option<Flush>) -> Self {
-        let machine = Machine::boot(Files::new(), 1);
+        Self::build(System::Linux, config, omitted)
+    }
+
+    fn build(system: System, config: Config, omitted: Option<Flush>) -> Self {
+        let machine = Machine::boot(Files::on(system), 1);
         let process = Process::start(&machine);
         let store = open(&process, config).unwrap();
         for chat in ["a", "b"] {
@@ -68,10 +77,20 @@ impl Scene {
         fault: Fault,
         set_up: impl Fn(&Self),
         action: impl Fn(&Self) -> T,
+        check: impl FnMut(&Self, T),
+    ) {
+        Self::at_every_call_on(System::Linux, fault, set_up, action, check);
+    }
+
+    pub fn at_every_call_on<T>(
+        system: System,
+        fault: Fault,
+        set_up: impl Fn(&Self),
+        action: impl Fn(&Self) -> T,
         mut check: impl FnMut(&Self, T),
     ) {
         for calls in 1.. {
-            let scene = Self::new(None);
+            let scene = Self::on(system, None);
             set_up(&scene);
             match scene.with_fault(calls, fault, || action(&scene)) {
                 Some(outcome) => check(&scene, outcome),

@@ -4,8 +4,10 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::machine::Fault;
 use super::run::{Trial, run};
-use super::scenarios;
+use super::setup::Verdict;
+use super::system::System;
 use super::workload::{Workload, workloads};
+use super::{obstacles, scenarios};
 use crate::backend::file::disk::Flush;
 
 /// The number of workloads in a long run.
@@ -15,7 +17,8 @@ fn long() -> Option<usize> {
 
 fn seeded(seed: u64) -> impl Iterator<Item = Workload> {
     let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() });
-    std::iter::repeat_with(move || workloads().new_tree(&mut runner).unwrap().current())
+    let mut next = move || workloads().new_tree(&mut runner).unwrap().current();
+    System::ALL.into_iter().cycle().map(move |system| Workload { system, ..next() })
 }
 
 #[test]
@@ -33,10 +36,12 @@ fn a_power_cut_at_any_call_loses_no_acknowledged_commit_and_shows_no_half_one() 
 /// A quick run takes a sample of the calls; a long one takes each.
 fn at_every_call(fault: Fault, seed: u64) {
     let (mut runs, mut crash_states) = (0, 0);
-    for (index, workload) in seeded(seed).take(long().map_or(3, |count| count.div_ceil(40))).enumerate() {
+    for (index, workload) in
+        seeded(seed).take(long().map_or(0, |count| count / 40).max(System::ALL.len())).enumerate()
+    {
         let never = Trial { fault: Some((usize::MAX / 2, fault)), ..Trial::default() };
         let calls = run(&workload, never).unwrap().calls;
-        for at in (1 + index % 2..=calls).step_by(if long().is_some() { 1 } else { calls / 40 }) {
+        for at in (1 + index % 2..=calls).step_by(if long().is_some() { 1 } else { calls / 30 }) {
             let tally = run(&workload, Trial { fault: Some((at, fault)), ..Trial::default() });
             crash_states += tally
                 .unwrap_or_else(|problem| panic!("{problem}\n{fault:?} at {at} in {workload:?}"))
@@ -68,6 +73,21 @@ fn the_disk_may_fill_at_any_call() {
     at_every_call(Fault::DiskFull, 5);
 }
 
+#[test]
+fn a_process_may_be_stopped_at_any_call() {
+    at_every_call(Fault::Stop, 6);
+}
+
+#[test]
+fn any_file_may_refuse_changes_for_a_while() {
+    at_every_call(Fault::Refuse(300), 7);
+}
+
+#[test]
+fn any_file_may_refuse_changes_for_good() {
+    at_every_call(Fault::Refuse(usize::MAX), 8);
+}
+
 /// Declares a test for each flush, and fails to compile if one is missing.
 macro_rules! omissions {
     ($($flush:ident: $test:ident by $check:expr;)*) => {
@@ -75,14 +95,14 @@ macro_rules! omissions {
         $(
             #[test]
             fn $test() {
-                let check: fn(Option<Flush>) -> super::run::Verdict = $check;
+                let check: fn(Option<Flush>) -> Verdict = $check;
                 println!("{}", check(Some(Flush::$flush)).expect_err("nothing was lost"));
             }
         )*
     };
 }
 
-fn random_workloads(omitted: Option<Flush>) -> super::run::Verdict {
+fn random_workloads(omitted: Option<Flush>) -> Verdict {
     seeded(1).take(200).try_for_each(|workload| run(&workload, Trial { fault: None, omitted }).map(drop))
 }
 
@@ -91,6 +111,10 @@ omissions! {
     Epoch: omitting_the_epoch_flush_is_noticed by random_workloads;
     File: omitting_the_file_flush_is_noticed by random_workloads;
     Directory: omitting_the_directory_flush_is_noticed by random_workloads;
+    Drive: omitting_the_flush_of_the_drives_cache_is_noticed by random_workloads;
+    Wiped: omitting_the_flush_of_a_wiped_journal_is_noticed by random_workloads;
+    Saved: omitting_the_flush_of_saved_records_is_noticed by obstacles::power_cut_while_held_up;
+    Copied: omitting_the_flush_of_a_copy_is_noticed by scenarios::file_without_hard_links;
     Many: omitting_the_file_system_flush_is_noticed by random_workloads;
     JournalName: omitting_the_flush_of_the_journals_name_is_noticed by random_workloads;
     RootName: omitting_the_flush_of_the_stores_name_is_noticed by random_workloads;

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::model::{Chat, Chats, TRACE_BODIES};
+use super::system::System;
 use crate::{
     Error, NewAttachment, NewMessage, NewSession, Result, SessionId, TodoList, Trace, Transaction,
     WorkingMemory,
@@ -43,6 +44,8 @@ pub enum Op {
     Write(Write),
     Checkpoint,
     List,
+    /// Reads a chat outside any transaction.
+    Read(usize),
     /// Closes the store and opens it in a new process.
     Restart,
 }
@@ -54,8 +57,7 @@ pub struct Workload {
     pub processes: Vec<Vec<Op>>,
     /// What a second thread of the first process does, so that commits form groups.
     pub second_thread: Vec<Write>,
-    /// Whether the machine can tell that it was restarted. If not, a lone process always recovers.
-    pub has_cache_token: bool,
+    pub system: System,
     pub flush_one_by_one: usize,
 }
 
@@ -84,22 +86,17 @@ pub fn workloads() -> impl Strategy<Value = Workload> {
         2 => one().prop_map(Write::Delete),
         1 => one().prop_map(Write::Replace),
     ];
-    let op = prop_oneof![12 => write.prop_map(Op::Write), 1 => Just(Op::Checkpoint), 1 => Just(Op::List), 1 => Just(Op::Restart)];
+    let op = prop_oneof![12 => write.prop_map(Op::Write), 1 => Just(Op::Checkpoint), 1 => Just(Op::List), 3 => one().prop_map(Op::Read), 1 => Just(Op::Restart)];
     let processes = prop::collection::vec(prop::collection::vec(op, 3..8), 1..=3);
-    (
-        any::<u64>(),
-        processes,
-        prop::collection::vec(light, 0..4),
-        any::<bool>(),
-        prop_oneof![Just(4), Just(100)],
-    )
-        .prop_map(|(seed, mut processes, second_thread, has_cache_token, flush_one_by_one)| {
+    (any::<u64>(), processes, prop::collection::vec(light, 0..4), prop_oneof![Just(4), Just(100)]).prop_map(
+        |(seed, mut processes, second_thread, flush_one_by_one)| {
             processes
                 .iter_mut()
                 .enumerate()
                 .for_each(|(index, ops)| ops.insert(0, Op::Write(Write::Create(index % 2))));
-            Workload { seed, processes, second_thread, has_cache_token, flush_one_by_one }
-        })
+            Workload { seed, processes, second_thread, system: System::Linux, flush_one_by_one }
+        },
+    )
 }
 
 pub fn id(chat: usize) -> SessionId {

@@ -44,7 +44,9 @@ pub fn backup(backend: &dyn Backend, path: &Path, progress: &mut dyn FnMut(u64))
     spool.take(backend)?;
     let archived = write(spool, temp.as_file_mut(), directory).map_err(failure)?;
     temp.as_file().sync_all().map_err(failure)?;
-    temp.persist_noclobber(path).map_err(|error| failure(error.error))?;
+    // The name is claimed first, since a rename that refuses to replace needs hard links on some disks.
+    File::create_new(path).map_err(failure)?;
+    temp.persist(path).map_err(|error| failure(error.error))?;
     if cfg!(unix) {
         File::open(directory).and_then(|directory| directory.sync_all()).map_err(failure)?;
     }

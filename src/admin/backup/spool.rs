@@ -85,19 +85,18 @@ impl<'a> Spool<'a> {
             folders.retain(is_its);
             Ok(folders.into_iter().collect())
         };
-        if let Some(view) = backend.peek()? {
-            let mut before = usize::MAX;
-            loop {
-                let folders = due(self, &mut changed, &*view)?;
-                for folder in &folders {
-                    self.read(&*view, folder).and_then(|()| self.read_opened())?;
-                    // The backend remembers only so many changes.
-                    changed.poll()?;
-                }
-                // Once a round no longer halves the work, the writers are as fast as this.
-                if folders.len() * 2 >= std::mem::replace(&mut before, folders.len()) {
-                    break;
-                }
+        let mut before = usize::MAX;
+        // A view for each round, so that it shows every commit that the last round has heard of.
+        while let Some(view) = backend.peek()? {
+            let folders = due(self, &mut changed, &*view)?;
+            for folder in &folders {
+                self.read(&*view, folder).and_then(|()| self.read_opened())?;
+                // The backend remembers only so many changes.
+                changed.poll()?;
+            }
+            // Once a round no longer halves the work, the writers are as fast as this.
+            if folders.len() * 2 >= std::mem::replace(&mut before, folders.len()) {
+                break;
             }
         }
         let view = backend.view_all()?;

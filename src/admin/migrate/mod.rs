@@ -140,7 +140,8 @@ fn rehearse(repo: &Repo, due: &[Due]) -> Result<Vec<u64>> {
             continue;
         }
         for folder in target.folders(&**repo.backend())? {
-            repo.read(std::slice::from_ref(&folder), |view| {
+            let counts = repo.read(std::slice::from_ref(&folder), |view| {
+                let mut changed = vec![0; due.len()];
                 let applies = |step: &Due| {
                     step.migration.target == *target && folder.path() > step.done_through.as_str()
                 };
@@ -152,9 +153,12 @@ fn rehearse(repo: &Repo, due: &[Due]) -> Result<Vec<u64>> {
                         }
                     }
                 }
-                Ok(())
-            })
-            .or_else(|error| unless_overtaken(repo, due, error))?;
+                Ok(changed)
+            });
+            match counts {
+                Ok(counts) => changed.iter_mut().zip(counts).for_each(|(total, count)| *total += count),
+                Err(error) => unless_overtaken(repo, due, error)?,
+            }
         }
     }
     Ok(changed)

@@ -1,8 +1,10 @@
 //! The file backend: plain files, written without a flush behind one small redo journal.
 //!
-//! `docs/format.md` describes the files and `docs/durability.md` the protocol. A commit goes through
-//! `view`, and then `prepare`, `group`, `flusher` and `apply` in `commit`.
+//! `docs/format.md` describes the files and `docs/durability.md` the protocol. A read begins in `access`. So does
+//! a commit, which goes on in `commit::run`.
 
+mod access;
+mod attachment;
 mod commit;
 pub(crate) mod disk;
 mod engine;
@@ -10,9 +12,11 @@ mod headers;
 mod instance;
 mod journal;
 mod log;
-mod reader;
+mod read;
 mod repair;
 mod shared;
+mod timer;
+mod upkeep;
 mod view;
 mod watch;
 
@@ -21,12 +25,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use self::commit::staging;
 use self::disk::root::Root;
-use self::disk::{Disk, LockMode, OsDisk};
-use self::disk::{paths, tree};
+use self::disk::{Disk, OsDisk, paths, tree};
 use self::instance::Instance;
 use self::repair::check;
-use self::view::Locked;
+use self::shared::files::Setup;
+use self::shared::stripes;
+use self::view::FolderView;
 use super::config::Config;
 use super::{Backend, Changes, CheckMode, Collection, Cursor, Finding, Folder, Schema, Staged, Txn, View};
 use crate::error::{Damage, Error, Result};
@@ -57,7 +63,11 @@ impl FileBackend {
         config: Config,
         schema: Arc<dyn Schema>,
     ) -> Result<Self> {
-        let first = PerProcess::open(Root::new(disk.clone(), path.into()), config, &schema)?;
+        let first = PerProcess::open(Setup {
+            root: Root::new(disk.clone(), path.into()),
+            config,
+            schema: schema.clone(),
+        })?;
         Ok(Self { disk, schema, first })
     }
 
@@ -71,8 +81,9 @@ impl FileBackend {
             link = match link.forked.get() {
                 Some(forked) => forked,
                 None => {
-                    let root = Root::new(self.disk.clone(), instance.engine.root.path().into());
-                    let forked = PerProcess::open(root, instance.engine.config.clone(), &self.schema)?;
+                    let setup = &instance.engine.setup;
+                    let root = Root::new(self.disk.clone(), setup.root.path().into());
+                    let forked = PerProcess::open(Setup { root, ..setup.clone() })?;
                     link.forked.get_or_init(|| Box::new(forked))
                 }
             };
@@ -81,16 +92,16 @@ impl FileBackend {
 
     fn writer(&self) -> Result<&Instance> {
         self.instance().and_then(|instance| {
-            if instance.engine.is_read_only() { Err(Error::ReadOnly) } else { Ok(instance) }
+            if instance.engine.setup.is_read_only() { Err(Error::ReadOnly) } else { Ok(instance) }
         })
     }
 }
 
 impl PerProcess {
-    fn open(root: Root, config: Config, schema: &Arc<dyn Schema>) -> Result<Self> {
+    fn open(setup: Setup) -> Result<Self> {
         Ok(Self {
             process: std::process::id(),
-            instance: Some(Instance::open(root, config, schema)?),
+            instance: Some(Instance::open(setup)?),
             forked: OnceLock::new(),
         })
     }
@@ -111,20 +122,24 @@ impl Backend for FileBackend {
 
     fn view(&self, folders: &[Folder]) -> Result<Box<dyn View + '_>> {
         let instance = self.instance()?;
-        Ok(Box::new(Locked {
-            instance,
-            guard: instance.engine.lock_folders(folders, LockMode::Shared)?,
-            seen: None,
+        Ok(Box::new(match folders {
+            [] => FolderView::unlocked(instance),
+            _ => FolderView::locked(instance, instance.engine.lock_to_read(folders)?),
         }))
+    }
+
+    fn read(&self, folders: &[Folder], read: &mut dyn FnMut(&dyn View)) -> Result<()> {
+        let instance = self.instance()?;
+        if folders.is_empty() {
+            read(&FolderView::unlocked(instance));
+            return Ok(());
+        }
+        instance.engine.read(folders, |snapshot| read(&FolderView::lent(instance, snapshot)))
     }
 
     fn view_all(&self) -> Result<Box<dyn View + '_>> {
         let instance = self.instance()?;
-        Ok(Box::new(Locked {
-            instance,
-            guard: instance.engine.lock_everything(LockMode::Shared)?,
-            seen: None,
-        }))
+        Ok(Box::new(FolderView::locked(instance, instance.engine.lock_all_to_read()?)))
     }
 
     fn peek(&self) -> Result<Option<Box<dyn View + '_>>> {
@@ -133,13 +148,12 @@ impl Backend for FileBackend {
 
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>> {
         let instance = self.writer()?;
-        let guard = instance.engine.lock_folders(folders, LockMode::Exclusive)?;
-        Ok(Box::new(Locked { instance, guard, seen: Some(Default::default()) }))
+        Ok(Box::new(FolderView::to_write(instance, instance.engine.lock_to_write(folders)?)))
     }
 
     fn stage(&self, content: &mut dyn Read) -> Result<Staged> {
-        let instance = self.writer()?;
-        instance.stager.stage(&instance.engine.root, content)
+        let engine = &self.writer()?.engine;
+        staging::stage(&engine.setup.root, engine.registered_writer()?, content)
     }
 
     fn changes(&self, after: Option<Cursor>, wait: Duration) -> Result<Changes> {
@@ -153,7 +167,13 @@ impl Backend for FileBackend {
     }
 
     fn collections(&self) -> Result<Vec<Collection>> {
-        tree::collections(&self.instance()?.engine.root, &*self.schema)
+        let engine = &self.instance()?.engine;
+        let mut collections = tree::collections(&engine.setup.root, &*self.schema)?;
+        let snapshot = engine.snapshot(stripes::all(&engine.setup.config), &[])?;
+        collections.extend(snapshot.overlay.folders.keys().map(Folder::collection));
+        collections.sort();
+        collections.dedup();
+        Ok(collections)
     }
 
     fn refresh(&self) -> Result<()> {
@@ -165,17 +185,21 @@ impl Backend for FileBackend {
     }
 
     fn derived_directory(&self, _: &Collection) -> Option<PathBuf> {
-        let root = &self.writer().ok()?.engine.root;
+        let engine = &self.writer().ok()?.engine;
+        let root = &engine.setup.root;
+        if engine.now().ok()?.is_beneath_writer() {
+            return None;
+        }
         root.make_dirs("", paths::DERIVED).ok().map(|()| root.path().join(paths::DERIVED))
     }
 
     fn check(&self, mode: CheckMode) -> Result<Vec<Finding>> {
         let instance = if mode == CheckMode::Repair { self.writer() } else { self.instance() }?;
-        check::Checker { engine: &instance.engine, schema: &*self.schema, mode }.run()
+        check::Checker { engine: &instance.engine, mode }.run()
     }
 
     fn take_notices(&self) -> Vec<Damage> {
-        self.instance().map(|instance| instance.engine.root.take_notices()).unwrap_or_default()
+        self.instance().map(|instance| instance.engine.setup.root.take_notices()).unwrap_or_default()
     }
 
     fn checkpoint(&self) -> Result<()> {

@@ -127,6 +127,8 @@ impl Watched {
                 Some(folder) if folder.name().starts_with('.') => {}
                 Some(folder) => self.feed.publish([folder]),
                 None if path.starts_with('.') || path == MARKER => {}
+                // Windows reports each new file as a change of its directory too.
+                None if event.kind == EventKind::Modify(ModifyKind::Any) => {}
                 // A whole namespace or collection came or went, with who knows what in it.
                 None => self.feed.lose_track(),
             }

@@ -176,11 +176,11 @@ impl<'a, S: Reads> Intake<'a, S> {
             let mut page = Page { damage, ..Page::default() };
             for QueueStatus { conversation, .. } in queues {
                 let folder = perspective.folder::<Queue>(&conversation)?;
-                perspective.look(&folder, |view| {
-                    queue::dead_seqs(view, &folder)?
-                        .into_iter()
-                        .try_for_each(|seq| page.push(dead_item(view, &folder, seq)))
+                let items = perspective.look(&folder, |view| {
+                    let seqs = queue::dead_seqs(view, &folder)?;
+                    Ok(seqs.into_iter().map(|seq| dead_item(view, &folder, seq)).collect::<Vec<_>>())
                 })?;
+                items.into_iter().try_for_each(|item| page.push(item))?;
             }
             Ok(page)
         };

@@ -128,7 +128,7 @@ fn open<T: Value, S: Reads>(
     order: Order,
 ) -> Result<impl Iterator<Item = Result<LogEntry<T>>> + use<T, S>> {
     let folder = folder?;
-    scope.read(std::slice::from_ref(&folder), |view| objects(view, &folder, ENTRIES, seqs, order))
+    scope.read(std::slice::from_ref(&folder), |view| objects(view, &folder, ENTRIES, seqs.clone(), order))
 }
 
 fn append<T: Value>(

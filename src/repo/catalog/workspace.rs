@@ -10,7 +10,7 @@ use crate::repo::tx::Tx;
 use crate::repo::{List, Lockable, Locks, Page, Reads, Repo, Scope, Writes};
 
 pub const COLLECTION: &str = "workspaces";
-const DIRECTORY: &str = "workspace";
+pub const DIRECTORY: &str = "workspace";
 
 /// Whose files a workspace holds. No scope can reach another's.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -123,7 +123,8 @@ impl<'a, S: Reads> Workspace<'a, S> {
     pub fn list(&self, directory: &str) -> List<'a, WorkspaceFile> {
         let (this, directory) = (Self::workspace(self.scope, self.owner.clone()), directory_entry(directory));
         let read = move || {
-            let entries = this.look(|view, folder| view.entries(folder, &directory?))?.into_iter();
+            let directory = directory?;
+            let entries = this.look(|view, folder| view.entries(folder, &directory))?.into_iter();
             let files = entries.map(|entry| WorkspaceFile {
                 path: entry.name[DIRECTORY.len() + 1..].into(),
                 size: entry.size,
@@ -133,7 +134,7 @@ impl<'a, S: Reads> Workspace<'a, S> {
         List::sorted(read, |file| file.path.clone().into())
     }
 
-    fn look<T>(&self, op: impl FnOnce(&dyn View, &Folder) -> Result<T>) -> Result<T> {
+    fn look<T>(&self, op: impl Fn(&dyn View, &Folder) -> Result<T>) -> Result<T> {
         let folder = self.owner.folder(self.scope.repo())?;
         self.scope.read(std::slice::from_ref(&folder), |view| op(view, &folder))
     }

@@ -65,7 +65,7 @@ impl<S: Scope> Chat<'_, S> {
     }
 
     /// Runs `op` if the chat exists.
-    pub fn read<T>(&self, op: impl FnOnce(&dyn View, &Folder) -> Result<T>) -> Result<T>
+    pub fn read<T>(&self, op: impl Fn(&dyn View, &Folder) -> Result<T>) -> Result<T>
     where
         S: Reads,
     {

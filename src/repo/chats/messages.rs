@@ -1,5 +1,6 @@
 //! The messages of one conversation.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::ops::{Bound, RangeBounds};
 
@@ -71,13 +72,13 @@ impl<'a, S: Reads> Messages<'a, S> {
         // The window widens only if retractions fill it, so that older amendments need not be read.
         let mut window = (count as u64).saturating_mul(2).max(1);
         loop {
-            let mut first = 1;
+            let first = Cell::new(1);
             let newest = |last_seq: u64| {
-                first = last_seq.saturating_sub(window) + 1;
-                first..=u64::MAX
+                first.set(last_seq.saturating_sub(window) + 1);
+                first.get()..=u64::MAX
             };
             let page = self.open(newest, Order::Descending, Which::Visible)?.gather(count)?;
-            if page.len() == count || first == 1 {
+            if page.len() == count || first.get() == 1 {
                 return Ok(page.reversed());
             }
             window = window.saturating_mul(8);
@@ -114,12 +115,7 @@ impl<'a, S: Reads> Messages<'a, S> {
         Ok(found.filter(|(_, is_hidden)| !is_hidden).map(|(message, _)| message))
     }
 
-    fn open(
-        &self,
-        seqs: impl FnOnce(u64) -> Seqs,
-        order: Order,
-        which: Which,
-    ) -> Result<MessageStream<'a, S>> {
+    fn open(&self, seqs: impl Fn(u64) -> Seqs, order: Order, which: Which) -> Result<MessageStream<'a, S>> {
         let source = self.read(|view, folder, last_seq| {
             let seqs = seqs(last_seq);
             let most = last_seq.min(*seqs.end()).saturating_sub(seqs.start().saturating_sub(1));
@@ -129,7 +125,7 @@ impl<'a, S: Reads> Messages<'a, S> {
     }
 
     /// Runs `op` with the last seq, if the chat exists.
-    pub(crate) fn read<T>(&self, op: impl FnOnce(&dyn View, &Folder, u64) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, op: impl Fn(&dyn View, &Folder, u64) -> Result<T>) -> Result<T> {
         let (Chat { scope, id }, folder) = (&self.chat, self.chat.folder()?);
         scope.read(std::slice::from_ref(&folder), |view| {
             op(view, &folder, log_of(view, &folder, id)?.last_seq)

@@ -129,7 +129,7 @@ impl<S: Reads> Vectors<'_, S> {
         })
     }
 
-    fn read<T>(&self, op: impl FnOnce(&dyn View, &Folder, Opened) -> Result<T>) -> Result<T> {
+    fn read<T>(&self, op: impl Fn(&dyn View, &Folder, Opened) -> Result<T>) -> Result<T> {
         let (scope, folder) = (self.stores.scope, self.stores.folder(self.id.as_str())?);
         scope.read(std::slice::from_ref(&folder), |view| {
             op(view, &folder, Opened::new(scope.repo(), view, &folder, &self.id)?)

@@ -7,16 +7,18 @@ use std::io::ErrorKind;
 use serde::de::IgnoredAny;
 
 use super::derived;
-use super::prepare::Prepared;
+use super::prepare::{Prepared, Ready};
+use crate::backend::file::disk::litter;
 use crate::backend::file::disk::lost_found::{self, is_remnant, set_aside, set_file_aside};
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Root, ancestors, join, parent};
-use crate::backend::file::disk::tree::walk;
+use crate::backend::file::disk::tree::{remove_temps, walk};
 use crate::backend::file::disk::{FileKind, OpenMode, Stamp};
 use crate::backend::file::headers::snapshot;
 use crate::backend::file::journal::plan::{Base, EntryPlan, FolderPlan, fold};
 use crate::backend::file::journal::record::Record;
 use crate::backend::file::log::{LogSummary, Rewrite, SummaryCache, rewrite};
+use crate::backend::file::shared::files::EngineFiles;
 use crate::backend::{Erasure, Folder};
 use crate::error::{Error, Result};
 use crate::text;
@@ -26,25 +28,38 @@ const LOST_TO_A_PERSON: &str =
 
 const FOLDER_REMOVED: &str = "its folder was removed from outside, and what a commit had for it is";
 const PLACE_TAKEN: &str = "something else was put in its place, and what a commit had for it is";
+const NAME_REFUSED: &str = "is a name that this disk does not allow, and what a commit had for it is";
 
 const PUT_THERE_SINCE: &str = "was put there from outside after a commit that had not finished, and is";
 const SAME_MOMENT_NS: i64 = 1_000_000_000;
 
-/// The caller holds the flush lock.
+/// The caller holds the locks of the records' folders.
 pub struct Applier<'a> {
     pub root: &'a Root,
     pub summary_cache: &'a SummaryCache,
-    /// What the record's owner made ready, if that is this process.
-    pub prepared: Option<&'a mut Prepared>,
+    /// What the record's owner made ready, if that is this thread.
+    pub prepared: Option<&'a mut Ready>,
     /// The page cache may have been lost, so a file that looks right may not be on the disk.
     pub is_recovery: bool,
-    /// The generation, if the records have not been flushed.
-    pub unflushed_in: Option<u64>,
+    /// The records may not have been flushed.
+    pub is_unflushed: bool,
 }
 
-impl Applier<'_> {
-    pub fn apply(&mut self, records: &[Record]) -> Result<()> {
-        fold(records).iter().try_for_each(|(folder, plan)| self.folder(folder, plan))
+impl<'a> Applier<'a> {
+    pub fn new(files: &'a EngineFiles) -> Self {
+        let summary_cache = &files.summary_cache;
+        Self { root: files.root(), summary_cache, prepared: None, is_recovery: false, is_unflushed: false }
+    }
+
+    pub fn using(self, prepared: &'a mut Prepared) -> Self {
+        Self { prepared: Some(&mut prepared.ready), ..self }
+    }
+
+    /// Returns the folders that could not be brought to their state, each with the cause.
+    pub fn apply<'r>(&mut self, records: impl IntoIterator<Item = &'r Record>) -> Vec<(Folder, Error)> {
+        let failure =
+            |(folder, plan): (&Folder, _)| Some((folder.clone(), self.folder(folder, &plan).err()?));
+        fold(records).into_iter().filter_map(failure).collect()
     }
 
     fn folder(&mut self, folder: &Folder, plan: &FolderPlan) -> Result<()> {
@@ -78,7 +93,12 @@ impl Applier<'_> {
                     Err(_) if !self.root.is_dir(folder.path())? => {
                         self.orphan(&path, entry, FOLDER_REMOVED)?
                     }
-                    // Or this record, and with it every later one, could never be applied.
+                    // Waiting would not help with these.
+                    Err(error) if is_refused_name(&error) => self.orphan(
+                        &folder.join(&paths::digest(&path)),
+                        entry,
+                        &format!("{name} {NAME_REFUSED}"),
+                    )?,
                     Err(error) if is_obstacle(&error) => self.orphan(&path, entry, PLACE_TAKEN)?,
                     outcome => outcome?,
                 }
@@ -110,9 +130,7 @@ impl Applier<'_> {
         self.root.remove_tree(&paths::keys(folder.path()))?;
         snapshot::erase(self.root, folder)?;
         // The temp files of this very commit may be among them; what is missing is written again.
-        walk(self.root, folder.path(), &mut |path, name, _| {
-            if paths::is_temp(name) { self.root.remove(path) } else { Ok(()) }
-        })
+        remove_temps(self.root, folder.path())
     }
 
     fn entry(&mut self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
@@ -158,13 +176,13 @@ impl Applier<'_> {
         }
         let temp = self.temp(folder, path, |root, temp| root.write(temp, bytes).map(drop))?;
         // On ext4 a rename over a file starts to flush it, and an exchange does not.
-        let Some((_, looked_at)) = found else { return self.root.rename(&temp, path) };
+        let Some((_, looked_at)) = found else { return self.root.replace(&temp, path) };
         if !self.root.at(path, self.root.disk().exchange(&temp, path))? {
-            return self.root.rename(&temp, path);
+            return self.root.replace(&temp, path);
         }
         // The exchange also shows whether a person saved the file after the look above.
         if self.root.stat(&temp)?.is_some_and(|old| !is_same_version(old.stamp, looked_at.stamp)) {
-            self.root.rename(&temp, path)?;
+            self.root.replace(&temp, path)?;
             return set_aside(self.root, path, bytes, LOST_TO_A_PERSON);
         }
         self.root.remove(&temp)
@@ -174,7 +192,7 @@ impl Applier<'_> {
         let Some(content) = self.root.stat(staged)? else {
             // `.sheaf/` has been removed, but the owner has another name for the content.
             if let Some(temp) = self.take_temp(path) {
-                return self.root.rename(&temp, path);
+                return self.root.replace(&temp, path);
             }
             self.root.notify(crate::Damage::new(
                 path,
@@ -187,19 +205,17 @@ impl Applier<'_> {
             Some(found) if is_same_version(found.stamp, content.stamp) && self.is_linked(path, staged)? => {
                 return Ok(());
             }
-            Some(found) if found.kind == FileKind::Dir => {
-                self.root.at(path, self.root.disk().remove_empty_dir(path))?
-            }
+            Some(found) if found.kind == FileKind::Dir => litter::remove_empty_dir(self.root, path)?,
+            // An earlier attempt's copy, or an older file that a coarse clock makes look like one.
+            Some(found) if is_copy(found.stamp, content.stamp) => {}
             Some(found) if self.is_a_persons(found.stamp, plan) => {
                 return set_file_aside(self.root, path, staged, LOST_TO_A_PERSON);
             }
-            Some(found) if !is_copy(found.stamp, content.stamp) => {
-                self.keep_if_foreign(path, found.stamp, plan)?
-            }
+            Some(found) => self.keep_if_foreign(path, found.stamp, plan)?,
             _ => {}
         }
-        let temp = self.temp(folder, path, |root, temp| root.link(staged, temp))?;
-        self.root.rename(&temp, path)
+        let temp = self.temp(folder, path, |root, temp| root.link_or_copy(staged, temp))?;
+        self.root.replace(&temp, path)
     }
 
     /// Whether a file that differs from a commit made at `time_ns` may do so because of a person. After a power
@@ -210,8 +226,10 @@ impl Applier<'_> {
 
     /// After a power cut, a stamp may also be one that Sheaf's own lost writes have left.
     fn is_a_persons(&self, found: Stamp, plan: &EntryPlan) -> bool {
+        // On FAT, inodes do not outlive the mount.
+        let is_known = if self.is_recovery { is_copy } else { is_same_version };
         (!self.is_recovery || found.modified_ns > plan.time_ns)
-            && !plan.known_stamps.iter().any(|known| is_same_version(*known, found))
+            && !plan.known_stamps.iter().any(|known| is_known(*known, found))
     }
 
     /// `mv` and `cp -p` keep a file's old time, so recovery cannot tell that it is a person's. The commit wins.
@@ -224,7 +242,7 @@ impl Applier<'_> {
 
     fn is_linked(&self, a: &str, b: &str) -> Result<bool> {
         let identity = |path| self.root.at(path, self.root.disk().identity(path));
-        Ok(identity(a)? == identity(b)?)
+        Ok(identity(a)?.id == identity(b)?.id)
     }
 
     fn remove(&self, folder: &Folder, path: &str, plan: &EntryPlan) -> Result<()> {
@@ -238,7 +256,7 @@ impl Applier<'_> {
         self.root.remove(path)?;
         let mut inside = ancestors(path).take_while(|directory| *directory != folder.path());
         // This stops at the first directory that is not empty.
-        let _ = inside.try_for_each(|directory| self.root.disk().remove_empty_dir(directory));
+        let _ = inside.try_for_each(|directory| litter::remove_empty_dir(self.root, directory));
         Ok(())
     }
 
@@ -256,7 +274,7 @@ impl Applier<'_> {
                 return self.merge(folder, path, plan);
             }
             let temp = self.temp(folder, path, |root, temp| root.write(temp, &bytes).map(drop))?;
-            return self.root.rename(&temp, path).and_then(|()| self.note_new_log(path, plan));
+            return self.root.replace(&temp, path).and_then(|()| self.note_new_log(path, plan));
         };
         let opened = self.prepared.as_mut().and_then(|prepared| prepared.take_log(path));
         let summary = opened.as_ref().map(|log| log.summary).or_else(|| self.summary_cache.get(path, found));
@@ -271,7 +289,7 @@ impl Applier<'_> {
             if stamp.len == offset + bytes.len() as u64 {
                 self.summary_cache.put(
                     path,
-                    &LogSummary { unflushed_in: self.unflushed_in, ..summary.after(lines, stamp) },
+                    &LogSummary { unflushed_in: self.unflushed_in(), ..summary.after(lines, stamp) },
                 );
             }
             return Ok(());
@@ -317,7 +335,7 @@ impl Applier<'_> {
         {
             self.summary_cache.put(
                 path,
-                &LogSummary { unflushed_in: self.unflushed_in, ..LogSummary::of_new(lines, stat.stamp) },
+                &LogSummary { unflushed_in: self.unflushed_in(), ..LogSummary::of_new(lines, stat.stamp) },
             );
         }
         Ok(())
@@ -354,6 +372,10 @@ impl Applier<'_> {
         Ok(temp)
     }
 
+    fn unflushed_in(&self) -> Option<u64> {
+        self.is_unflushed.then_some(self.summary_cache.generation)
+    }
+
     fn take_temp(&mut self, path: &str) -> Option<String> {
         self.prepared.as_mut()?.take_temp(path)
     }
@@ -364,6 +386,11 @@ fn is_obstacle(error: &Error) -> bool {
     use ErrorKind::{DirectoryNotEmpty, IsADirectory, NotADirectory};
     matches!(error, Error::Damaged(_))
         || matches!(error.io_kind(), Some(IsADirectory | NotADirectory | DirectoryNotEmpty))
+}
+
+/// A record may come from another disk.
+fn is_refused_name(error: &Error) -> bool {
+    matches!(error.io_kind(), Some(ErrorKind::InvalidFilename | ErrorKind::InvalidInput))
 }
 
 /// Links and renames move a file's change time, so that is left out.

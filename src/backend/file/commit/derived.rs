@@ -20,10 +20,10 @@ pub fn erase(root: &Root, folder: &Folder) -> Result<()> {
             if kind != FileKind::File || name.ends_with(".lock") {
                 continue;
             }
-            was_renamed |= match root.open_if_present(&path, OpenMode::Read)? {
-                Some(file) if excludes(&sources(&file)?, folder) => false,
-                _ => root.if_present(&path, root.disk().remove_file(&path))?.is_none(),
-            };
+            let list = root.open_if_present(&path, OpenMode::Read)?.map(|file| sources(&file)).transpose()?;
+            if !list.is_some_and(|list| excludes(&list, folder)) {
+                was_renamed |= !root.remove_if_present(&path)?;
+            }
         }
         if !was_renamed {
             return Ok(());

@@ -1,8 +1,10 @@
 //! `.sheaf/lost+found/`: bytes that lost a conflict or were damaged, under the path that they came from.
 
+use super::flushing::FlushGroup;
 use super::paths;
-use super::root::{Root, Sink, join, parent};
+use super::root::{Root, join, parent};
 use super::seam::Flush;
+use super::stream::Sink;
 use crate::error::{Damage, Result};
 
 const HASH_DIGITS: usize = 16;
@@ -42,7 +44,9 @@ impl<'a> LostBytes<'a> {
         let temp = self.temp();
         let path = join(parent(&temp), &name);
         self.root.rename(&temp, &path)?;
-        self.root.flush_name(&path, Flush::AsideName)?;
+        let mut group = FlushGroup::default();
+        group.add_name(self.root, &path, Flush::AsideName)?;
+        group.finish()?;
         self.root.notify(Damage::new(self.origin, None, format!("{why} set aside as {path}")));
         Ok(())
     }

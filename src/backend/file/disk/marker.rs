@@ -12,7 +12,7 @@ pub fn exists(root: &Root) -> Result<bool> {
     marker::check(|| root.path().join(MARKER).display().to_string(), &bytes).map(|()| true)
 }
 
-/// Writes whichever of the store's fixed files are missing. The caller holds the flush lock, and flushes
+/// Writes whichever of the store's fixed files are missing. The caller holds the journal lock, and flushes
 /// their names.
 pub fn write_missing(root: &Root) -> Result<()> {
     let (marker, is_new) = (marker::content(), root.stat(MARKER)?.is_none());

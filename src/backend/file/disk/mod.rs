@@ -1,15 +1,17 @@
 //! The disk: the seam that all I/O goes through, the store's directory on top of it, and the names in it.
 
 pub mod checksummed;
-#[cfg(target_os = "linux")]
-pub mod idle_locks;
+pub mod flushing;
+pub mod litter;
 pub mod lost_found;
-pub mod mapping;
 pub mod marker;
-pub mod os;
+pub mod names;
+mod os;
 pub mod paths;
+pub mod replacing;
 pub mod root;
-pub mod seam;
+mod seam;
+pub mod stream;
 pub mod tree;
 
 pub use os::OsDisk;

@@ -9,19 +9,21 @@ pub use crate::backend::marker::MARKER;
 pub const PRIVATE: &str = ".sheaf";
 pub const JOURNAL: &str = ".sheaf/journal";
 pub const STATE: &str = ".sheaf/state";
+pub const SAVED: &str = ".sheaf/saved";
+pub const HELD: &str = ".sheaf/held";
+pub const TRASH: &str = ".sheaf/trash";
 pub const STAGING: &str = ".sheaf/staging";
 pub const LOST_AND_FOUND: &str = ".sheaf/lost+found";
 pub const SNAPSHOTS: &str = ".sheaf/cache/headers";
 pub const DERIVED: &str = ".sheaf/cache/derived";
 const KEYS: &str = ".sheaf/cache/keys";
 
+pub const LOCKS: &str = ".sheaf/locks";
 pub const JOURNAL_LOCK: &str = ".sheaf/locks/journal";
 pub const FLUSH_LOCK: &str = ".sheaf/locks/flush";
-/// Held shared by every open handle, which proves to a newcomer that the page cache is intact.
-pub const PRESENCE_LOCK: &str = ".sheaf/locks/open";
 
-pub fn stripe_lock(stripe: u32) -> String {
-    format!(".sheaf/locks/{stripe}")
+pub fn stripe_lock(stripe: usize) -> String {
+    format!("{LOCKS}/{stripe}")
 }
 
 /// Where the key indexes of the logs in `folder` are.
@@ -35,17 +37,26 @@ pub fn prepared(path: &str) -> String {
     temp(path, "tmp")
 }
 
-/// Where the holder of the flush lock writes what becomes `path`.
+/// Where anyone else writes what becomes `path`.
 pub fn redone(path: &str) -> String {
     temp(path, "redo")
+}
+
+/// The hash of the path that the temp file `name` is for.
+pub fn hash_in_temp(name: &str) -> Option<u128> {
+    u128::from_str_radix(name.strip_prefix(TEMP_PREFIX)?.split('.').next()?, 16).ok()
 }
 
 pub fn is_temp(name: &str) -> bool {
     name.starts_with(TEMP_PREFIX)
 }
 
+pub fn hash(text: &str) -> u128 {
+    xxh3_128(text.as_bytes())
+}
+
 pub fn digest(text: &str) -> String {
-    format!("{:032x}", xxh3_128(text.as_bytes()))
+    format!("{:032x}", hash(text))
 }
 
 fn temp(path: &str, extension: &str) -> String {

@@ -1,6 +1,6 @@
 //! The store's directory: the disk seam, with the conveniences written once and a path in every error.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -34,8 +34,11 @@ impl Root {
     }
 
     pub fn notify(&self, notice: Damage) {
-        tracing::warn!("{notice}");
         let mut notices = sync::lock(&self.0.notices);
+        if notices.contains(&notice) {
+            return;
+        }
+        tracing::warn!("{notice}");
         if notices.len() < KEPT_NOTICES {
             notices.push(notice);
         }
@@ -52,8 +55,9 @@ impl Root {
 
     /// The same, for a call that may find nothing there.
     pub fn if_present<T>(&self, path: &str, outcome: io::Result<T>) -> Result<Option<T>> {
+        use ErrorKind::{InvalidFilename, NotADirectory, NotFound};
         match outcome {
-            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+            Err(cause) if matches!(cause.kind(), NotFound | NotADirectory | InvalidFilename) => Ok(None),
             outcome => self.at(path, outcome).map(Some),
         }
     }
@@ -75,8 +79,8 @@ impl Root {
     }
 
     /// The same for a lock file.
-    pub fn open_lock(&self, path: &str, open_id: u64) -> Result<Handle> {
-        let file = self.if_present(path, self.disk().open_lock(path, open_id))?;
+    pub fn open_lock(&self, path: &str, generation: u64) -> Result<Handle> {
+        let file = self.if_present(path, self.disk().open_lock(path, generation))?;
         file.map_or_else(|| self.ensure(path), |file| Ok(self.handle(path, file)))
     }
 
@@ -95,16 +99,8 @@ impl Root {
         file.append(bytes).map(|()| file)
     }
 
-    /// A whole document, with what `stat` said just before it was read.
     pub fn read(&self, path: &str) -> Result<Option<(Vec<u8>, Stat)>> {
-        let Some(file) = self.open_if_present(path, OpenMode::Read)? else { return Ok(None) };
-        let stat = file.stat_regular()?;
-        // Twice the limit leaves room for a person's indentation or encoding.
-        if stat.stamp.len > 2 * limits::VALUE_BYTES as u64 {
-            let problem = format!("larger than the limit of {} MiB", limits::VALUE_BYTES >> 20);
-            return Err(Damage::new(path, None, problem).into());
-        }
-        Ok(Some((file.read_range(0, stat.stamp.len as usize)?, stat)))
+        self.open_if_present(path, OpenMode::Read)?.as_ref().map(Handle::read_document).transpose()
     }
 
     pub fn stat(&self, path: &str) -> Result<Option<Stat>> {
@@ -146,39 +142,11 @@ impl Root {
         }
     }
 
-    pub fn rename(&self, from: &str, to: &str) -> Result<()> {
-        self.at(to, self.disk().rename(from, to))
-    }
-
-    /// Gives the file `existing` the further name `new`, in place of any other file of that name.
-    pub fn link(&self, existing: &str, new: &str) -> Result<()> {
-        self.remove(new)?;
-        self.at(new, self.disk().link(existing, new))
-    }
-
-    /// Removes a file, if there is one.
-    pub fn remove(&self, path: &str) -> Result<()> {
-        self.if_present(path, self.disk().remove_file(path)).map(drop)
-    }
-
-    /// Removes a directory with all that it holds, if there is one.
-    pub fn remove_tree(&self, path: &str) -> Result<()> {
-        self.if_present(path, self.disk().remove_tree(path)).map(drop)
-    }
-
     pub fn open_to_flush(&self, path: &str) -> Result<Option<Handle>> {
         Ok(self.if_present(path, self.disk().open_to_flush(path))?.map(|file| self.handle(path, file)))
     }
 
-    /// Makes the name of `path` durable: flushes each directory above it, up to the root.
-    pub fn flush_name(&self, path: &str, why: Flush) -> Result<()> {
-        for directory in ancestors(path) {
-            self.open_to_flush(directory)?.map_or(Ok(()), |directory| directory.flush(why))?;
-        }
-        Ok(())
-    }
-
-    fn handle(&self, path: &str, file: Box<dyn File>) -> Handle {
+    pub fn handle(&self, path: &str, file: Box<dyn File>) -> Handle {
         Handle { file, root: self.clone(), path: path.into() }
     }
 }
@@ -236,8 +204,25 @@ impl Handle {
         Ok(bytes)
     }
 
+    /// All of it, with what `stat` said just before it was read.
+    pub fn read_document(&self) -> Result<(Vec<u8>, Stat)> {
+        let stat = self.stat_regular()?;
+        // Twice the limit leaves room for a person's indentation or encoding.
+        if stat.stamp.len > 2 * limits::VALUE_BYTES as u64 {
+            let problem = format!("larger than the limit of {} MiB", limits::VALUE_BYTES >> 20);
+            return Err(Damage::new(&self.path, None, problem).into());
+        }
+        Ok((self.read_range(0, stat.stamp.len as usize)?, stat))
+    }
+
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
         self.at(self.file.write_at(bytes, offset))
+    }
+
+    /// Writes the first `len` bytes over themselves. After a failed flush the kernel takes the pages for written,
+    /// and only this makes the next flush write them.
+    pub fn write_again(&self, len: u64) -> Result<()> {
+        self.write_at(&self.read_range(0, len as usize)?, 0)
     }
 
     pub fn append(&self, bytes: &[u8]) -> Result<()> {
@@ -278,16 +263,20 @@ impl Handle {
         }
     }
 
-    pub fn keep_in_place(&self) {
-        self.file.keep_in_place();
-    }
-
     pub fn begin_writing_out(&self) {
         self.file.begin_writing_out();
     }
 
     pub fn flush(&self, why: Flush) -> Result<()> {
         self.at(self.file.flush(why))
+    }
+
+    pub fn write_out(&self, why: Flush) -> Result<Option<u64>> {
+        self.at(self.file.write_out(why))
+    }
+
+    pub fn flush_drive(&self) -> Result<()> {
+        self.at(self.file.flush_drive())
     }
 
     pub fn try_lock(&self, mode: LockMode) -> Result<bool> {
@@ -300,62 +289,5 @@ impl Handle {
 
     pub fn close_lock(self) {
         self.file.close_lock();
-    }
-}
-
-/// Reads a file from `offset` up to `end`, whatever is appended meanwhile.
-pub struct Stream<H> {
-    pub file: H,
-    pub offset: u64,
-    pub end: u64,
-}
-
-impl<H: std::borrow::Borrow<Handle>> Read for Stream<H> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let wanted = self.end.saturating_sub(self.offset).min(buffer.len() as u64) as usize;
-        let read =
-            self.file.borrow().read_at(&mut buffer[..wanted], self.offset).map_err(io::Error::other)?;
-        self.offset += read as u64;
-        Ok(read)
-    }
-}
-
-/// Appends to a new file in large pieces.
-pub struct Sink {
-    file: Handle,
-    buffer: Vec<u8>,
-    is_mid_line: bool,
-}
-
-impl Sink {
-    const BUFFER_BYTES: usize = 256 << 10;
-
-    pub fn new(file: Handle) -> Self {
-        Self { file, buffer: Vec::new(), is_mid_line: false }
-    }
-
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.buffer.extend_from_slice(bytes);
-        self.is_mid_line = bytes.last().map_or(self.is_mid_line, |&last| last != b'\n');
-        if self.buffer.len() >= Self::BUFFER_BYTES {
-            self.file.append(&self.buffer)?;
-            self.buffer.clear();
-        }
-        Ok(())
-    }
-
-    /// Writes `line`, and a line break unless it ends in one.
-    pub fn write_line(&mut self, line: &[u8]) -> Result<()> {
-        self.end_line()?;
-        self.write(line)?;
-        self.end_line()
-    }
-
-    pub fn end_line(&mut self) -> Result<()> {
-        if self.is_mid_line { self.write(b"\n") } else { Ok(()) }
-    }
-
-    pub fn finish(self) -> Result<Handle> {
-        self.file.append(&self.buffer).map(|()| self.file)
     }
 }

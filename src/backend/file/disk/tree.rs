@@ -1,9 +1,11 @@
 //! Walks the directories of a store.
 
+use super::names::leads_out;
+use super::paths;
 use super::root::{Root, ancestors, join};
 use super::seam::FileKind;
 use crate::backend::{Collection, Folder, Schema};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Collections lie no deeper than this.
 pub const COLLECTION_DEPTH: usize = 4;
@@ -28,6 +30,20 @@ pub fn walk(
     Ok(())
 }
 
+/// Removes every temp file and temp directory below `directory`.
+pub fn remove_temps(root: &Root, directory: &str) -> Result<()> {
+    for (name, kind) in root.list(directory)? {
+        let path = join(directory, &name);
+        match (kind, paths::is_temp(&name)) {
+            (FileKind::Dir, true) => root.remove_tree(&path)?,
+            (FileKind::Dir, false) => remove_temps(root, &path)?,
+            (_, true) => root.remove(&path)?,
+            (_, false) => {}
+        }
+    }
+    Ok(())
+}
+
 /// A name that is not UTF-8 is listed with replacement characters, and cannot be opened by them.
 pub fn is_misspelled(name: &str) -> bool {
     name.contains(char::REPLACEMENT_CHARACTER)
@@ -41,9 +57,7 @@ pub fn refuse_links(root: &Root, folder: &Folder, entry: &str) -> Result<()> {
     for inside in std::iter::once(entry).chain(ancestors(entry)).filter(|inside| !inside.is_empty()) {
         let path = folder.join(inside);
         if root.if_present(&path, root.disk().is_symlink(&path))? == Some(true) {
-            return Err(Error::Invalid(format!(
-                "{path} is a symbolic link, which could lead out of its scope"
-            )));
+            return Err(leads_out(&path));
         }
     }
     Ok(())

@@ -1,14 +1,16 @@
 //! Serves listings from memory, and keeps them true to the files.
 //!
-//! No directory lock is taken. Writers announce a folder in the ring before they change it, so a header
-//! that was computed meanwhile is known to be doubtful, and is computed again.
+//! No directory lock is taken. Commits name their folders in the ring, so a header that one has disturbed is
+//! computed again.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, RwLock};
 
 use super::listing::{Listing, Sources};
 use super::snapshot::SnapshotFile;
-use crate::backend::file::reader::Reader;
+use crate::backend::file::read::reader::Reader;
+use crate::backend::file::shared::ring::RingPosition;
+use crate::backend::file::shared::stripes;
 use crate::backend::{Collection, Folder, Indexer, Row, Scan, Schema};
 use crate::error::Result;
 use crate::sync;
@@ -79,32 +81,27 @@ impl Index {
 
 /// A page from the snapshot, with what Sheaf has changed since as far as the ring remembers.
 fn saved_page(sources: Sources, indexer: Indexer, scan: &Scan) -> Result<Option<Vec<Arc<Row>>>> {
-    let (engine, now) = (sources.engine, sources.engine.snapshot()?);
-    let Some(saved) = SnapshotFile::open(&engine.root, &scan.collection, indexer.version) else {
+    let engine = sources.engine;
+    let snapshot = engine.snapshot(stripes::all(&engine.setup.config), &[])?;
+    let now = &snapshot.moment;
+    let Some(saved) = SnapshotFile::open(&engine.setup.root, &scan.collection, indexer.version) else {
         return Ok(None);
     };
-    let Some((control, state)) = now.live.as_ref().filter(|(_, state)| !state.is_applying()) else {
+    let mut since = saved.place();
+    // After a restart of the machine, the snapshot of the last close is the best that there is.
+    if since.generation != now.place.generation {
+        since = RingPosition { generation: now.place.generation, ..RingPosition::default() };
+    }
+    let Some(mut changed) = now.changed_since(&since).filter(|_| !now.is_beneath_writer()) else {
         return Ok(None);
     };
-    let mut changed = match control.state.changed(saved.place(), state.ring_position()) {
-        Some(changed) => changed,
-        // After a restart of the machine, the snapshot of the last close is the best that there is.
-        None if saved.place().generation != state.head.generation => {
-            let start =
-                crate::backend::file::shared::state::RingPosition { offset: 0, ..state.ring_position() };
-            let Some(changed) = control.state.changed(start, state.ring_position()) else { return Ok(None) };
-            changed
-        }
-        None => return Ok(None),
-    };
+    changed.extend(snapshot.overlay.folders.keys().cloned());
     changed.retain(|folder| folder.is_in(&scan.collection));
     changed.sort_unstable();
     changed.dedup();
-    let reader =
-        Reader { root: &engine.root, summary_cache: now.summary_cache(), generation: None, note: &|_| {} };
+    let reader = Reader::new(&engine.setup, &snapshot);
     let fresh = changed.iter().map(|folder| (folder.name(), (indexer.compute)(&reader, folder))).collect();
     let page = saved.page(&scan.widened(changed.len())).map(|rows| scan.overlay(rows, fresh));
-    let is_undisturbed =
-        control.state.read().is_some_and(|after| after.head.ring_claimed == state.head.ring_claimed);
+    let is_undisturbed = engine.now()?.place == now.place;
     Ok(page.filter(|_| is_undisturbed))
 }

@@ -8,16 +8,19 @@ use std::time::{Duration, Instant};
 use super::snapshot::{Draft, SnapshotFile};
 use super::stamps::{self, DOUBTFUL};
 use crate::backend::feed::Feed;
-use crate::backend::file::disk::paths;
-use crate::backend::file::engine::{Engine, Snapshot};
-use crate::backend::file::reader::Reader;
-use crate::backend::file::shared::state::RingPosition;
+use crate::backend::file::disk::{LockMode, paths};
+use crate::backend::file::engine::Engine;
+use crate::backend::file::read::reader::Reader;
+use crate::backend::file::read::snapshot::{Moment, Snapshot};
+use crate::backend::file::shared::lock::{Lock, unless_busy};
+use crate::backend::file::shared::ring::RingPosition;
+use crate::backend::file::shared::stripes;
 use crate::backend::table::Table;
-use crate::backend::{Collection, Indexer, Row, Scan};
-use crate::error::{Error, Result};
+use crate::backend::{Collection, Folder, Indexer, Row, Scan};
+use crate::error::Result;
 
-/// After this many rounds with writers getting in between, one round is made with writers held up.
-const UNLOCKED_ROUNDS: usize = 3;
+/// After this many rounds with writers getting in between, they are held up if that can be done without waiting.
+const UNLOCKED_ROUNDS: usize = 8;
 /// How often a page is checked against its files before it is served as it is.
 const PAGE_ROUNDS: usize = 8;
 const FOLDERS_PER_THREAD: usize = 2048;
@@ -51,7 +54,7 @@ pub struct Listing {
 
 impl Listing {
     pub fn load(sources: Sources, collection: &Collection, indexer: Indexer) -> Result<Self> {
-        let saved = SnapshotFile::open(&sources.engine.root, collection, indexer.version);
+        let saved = SnapshotFile::open(&sources.engine.setup.root, collection, indexer.version);
         let mut rows = saved.map(|saved| saved.rows()).unwrap_or_default();
         let mut digests = HashMap::with_capacity(rows.len());
         rows.retain(|(row, digest)| digests.insert(row.name.clone(), *digest).is_none());
@@ -107,7 +110,7 @@ impl Listing {
 
     /// Saves a snapshot if the time that it takes is repaid, or is small beside the time since the last.
     pub fn save_if_worthwhile(&mut self, sources: Sources) -> Result<()> {
-        if sources.engine.is_read_only() {
+        if sources.engine.setup.is_read_only() || sources.engine.now()?.is_beneath_writer() {
             return Ok(());
         }
         self.catch_up(sources, Vec::new())?;
@@ -116,11 +119,11 @@ impl Listing {
         if self.unsaved_changes == 0 || !(is_affordable || self.unsaved_changes * 64 > rows) {
             return Ok(());
         }
-        let draft = Draft::begin(&sources.engine.root, &self.collection)?;
+        let draft = Draft::begin(&sources.engine.setup.root, &self.collection)?;
         self.catch_up(sources, Vec::new())?;
         let rows =
             self.table.rows().map(|row| (&**row, self.digests.get(&row.name).copied().unwrap_or(DOUBTFUL)));
-        draft.finish(self.indexer.version, self.seen.unwrap_or_default().0, rows)?;
+        draft.finish(self.indexer.version, &self.seen.clone().unwrap_or_default().0, rows)?;
         (self.unsaved_changes, self.saved_at) = (0, Instant::now());
         Ok(())
     }
@@ -128,41 +131,46 @@ impl Listing {
     /// Accounts for every commit so far, and checks the folders in `doubted` against their files.
     fn catch_up(&mut self, sources: Sources, mut doubted: Names) -> Result<()> {
         let engine = sources.engine;
+        let everything = stripes::all(&engine.setup.config);
+        let mut stillness = None;
         for round in 0.. {
-            let mut now = engine.snapshot()?;
-            let mut stillness = None;
-            if round >= UNLOCKED_ROUNDS || is_applying(&now) {
-                (now, stillness) = hold_writers(engine).map(|(now, lock)| (now, Some(lock)))?;
+            if round >= UNLOCKED_ROUNDS && stillness.is_none() {
+                stillness = hold_up_writers(engine)?;
             }
-            if now.unrecovered != 0 {
-                return Err(Error::NeedsRecovery);
-            }
-            let (place, position) = (now.place, sources.feed.end());
-            if self.seen == Some((place, position)) && doubted.is_empty() {
+            let now = engine.settled(everything)?;
+            let reached = (now.place.clone(), sources.feed.end());
+            if self.seen.as_ref() == Some(&reached) && doubted.is_empty() {
                 break;
             }
             // Taken, so that an error below leaves everything to be checked.
-            let changed =
-                self.seen.take().map(|seen| self.changed_since(sources, &now, seen)).transpose()?.flatten();
-            if changed.is_none() {
-                // Checking everything is too slow to hold writers up for, unless they outrun the ring for good.
-                stillness = stillness.filter(|_| round >= 2 * UNLOCKED_ROUNDS);
-                doubted.extend(self.every_folder(sources)?);
-            }
-            let changed: HashSet<_> = changed.into_iter().flatten().collect();
+            let changed = self.seen.take().and_then(|seen| self.changed_since(sources, &now, &seen));
+            let snapshot = now.snapshot(&engine.setup, everything)?;
+            let mut changed: HashSet<_> = match changed {
+                Some(changed) => changed.into_iter().collect(),
+                None => {
+                    // Checking everything is too slow to hold writers up for, unless they outrun the ring for good.
+                    stillness = stillness.filter(|_| round >= 2 * UNLOCKED_ROUNDS);
+                    doubted.extend(self.every_folder(sources)?);
+                    self.names_among(snapshot.overlay.folders.keys()).collect()
+                }
+            };
             let edited = self.outdated(sources, std::mem::take(&mut doubted));
-            let differing = self.compute(
-                sources,
-                &now,
-                changed.iter().chain(edited.iter().filter(|name| !changed.contains(*name))),
-            );
+            let edited: Names = edited.into_iter().filter(|name| !changed.contains(name)).collect();
+            let differing = self.compute(sources, &snapshot, changed.iter().chain(&edited));
             if self.is_loaded {
                 // Followers have not heard of what only the stamps told.
                 let unheard = differing.into_iter().filter(|&name| !changed.contains(name));
                 sources.feed.publish(unheard.map(|name| self.collection.folder(name)));
             }
-            self.seen = Some((place, position));
-            if stillness.is_some() || now.live.is_none() || (changed.is_empty() && edited.is_empty()) {
+            self.seen = Some(reached);
+            changed.extend(edited);
+            let is_computed = |name| changed.contains(&name);
+            let is_disturbed = |since: Vec<Folder>| self.names_among(&since).any(is_computed);
+            // No lock holds up a writer on another mount.
+            if changed.is_empty()
+                || snapshot.moment.is_beneath_writer()
+                || !engine.now()?.changed_since(&snapshot.moment.place).is_none_or(is_disturbed)
+            {
                 break;
             }
         }
@@ -170,32 +178,27 @@ impl Listing {
     }
 
     /// The names of the folders that the ring or the feed has had since, if both still know.
-    fn changed_since(
+    fn changed_since(&self, sources: Sources, now: &Moment, seen: &(RingPosition, u64)) -> Option<Names> {
+        let committed = now.changed_since(&seen.0)?;
+        let edited = sources.feed.since(seen.1).1?;
+        Some(self.names_among(committed.iter().chain(&edited)).collect())
+    }
+
+    fn names_among<'a>(
         &self,
-        sources: Sources,
-        now: &Snapshot,
-        seen: (RingPosition, u64),
-    ) -> Result<Option<Names>> {
-        let folders = now
-            .changed_since(seen.0)
-            .zip(sources.feed.since(seen.1).1)
-            .map(|(committed, edited)| committed.into_iter().chain(edited));
-        Ok(folders.map(|folders| {
-            folders
-                .filter(|folder| folder.is_in(&self.collection))
-                .map(|folder| folder.name().into())
-                .collect()
-        }))
+        folders: impl IntoIterator<Item = &'a Folder>,
+    ) -> impl Iterator<Item = Arc<str>> {
+        folders.into_iter().filter(|folder| folder.is_in(&self.collection)).map(|folder| folder.name().into())
     }
 
     /// Returns the names whose header came out different.
     fn compute<'a>(
         &mut self,
         sources: Sources,
-        now: &Snapshot,
+        snapshot: &Snapshot,
         names: impl Iterator<Item = &'a Arc<str>>,
     ) -> Vec<&'a str> {
-        let (root, inputs) = (&sources.engine.root, self.indexer.inputs);
+        let (root, inputs) = (&sources.engine.setup.root, self.indexer.inputs);
         let computed = in_parallel(&names.collect::<Vec<_>>(), |&name| {
             let (folder, used) = (self.collection.folder(name), Cell::new(0));
             // The stamps come first: an edit during the read then shows as a difference.
@@ -206,10 +209,14 @@ impl Listing {
                     used.get() | inputs.iter().position(|input| *input == entry).map_or(0, |at| 1 << at),
                 );
             };
-            let reader = Reader { root, summary_cache: now.summary_cache(), generation: None, note: &note };
+            let reader = Reader { setup: &sources.engine.setup, snapshot, note: &note };
             let header = (self.indexer.compute)(&reader, &folder);
             let is_present = header.is_some() || root.is_dir(folder.path()).unwrap_or(true);
-            (name, is_present.then(|| stamps::combine(used.get(), |input| digests[input])), header)
+            // The stamps say nothing of a header that did not come from the files alone.
+            let is_overlaid = snapshot.overlay.folders.contains_key(&folder);
+            let digest =
+                if is_overlaid { DOUBTFUL } else { stamps::combine(used.get(), |input| digests[input]) };
+            (name, is_present.then_some(digest), header)
         });
         let mut differing = Vec::new();
         for (name, digest, header) in computed {
@@ -251,7 +258,10 @@ impl Listing {
     fn digest_like(&self, kept: u64, sources: Sources, name: &str) -> u64 {
         stamps::combine(kept as stamps::Inputs, |input| {
             let Some(input) = self.indexer.inputs.get(input) else { return DOUBTFUL };
-            stamps::digest(&sources.engine.root, &[self.collection.path(), "/", name, "/", input].concat())
+            stamps::digest(
+                &sources.engine.setup.root,
+                &[self.collection.path(), "/", name, "/", input].concat(),
+            )
         })
     }
 
@@ -270,7 +280,7 @@ impl Listing {
     fn added_or_removed(&mut self, sources: Sources) -> Result<Names> {
         if !stamps::differ(
             self.directory_digest,
-            stamps::digest(&sources.engine.root, self.collection.path()),
+            stamps::digest(&sources.engine.setup.root, self.collection.path()),
         ) {
             return Ok(Vec::new());
         }
@@ -284,7 +294,7 @@ impl Listing {
 
     /// The known folders that are still there, and those that are new or gone.
     fn compare_directory(&mut self, sources: Sources) -> Result<(Names, Names)> {
-        let (root, path) = (&sources.engine.root, self.collection.path());
+        let (root, path) = (&sources.engine.setup.root, self.collection.path());
         let (digest, mut kept, mut others) = (stamps::digest(root, path), Vec::new(), Vec::new());
         for name in root.list_dirs(path)? {
             match self.digests.get_key_value(&*name) {
@@ -305,21 +315,13 @@ impl Listing {
     }
 }
 
-fn is_applying(now: &Snapshot) -> bool {
-    now.live.as_ref().is_some_and(|(_, state)| state.is_applying())
-}
-
-/// Waits for a moment at which no commit is half applied, and keeps it so while the lock lives.
-fn hold_writers(engine: &Engine) -> Result<(Snapshot, crate::backend::file::shared::lock::Lock)> {
-    if !engine.is_read_only() {
-        let mut flusher = engine.flusher()?;
-        flusher.catch_up(&mut [])?;
-        return Ok((Snapshot::of(flusher.control, flusher.state), flusher.lock));
-    }
-    let lock = engine.lock(paths::FLUSH_LOCK)?;
-    let (control, state) =
-        engine.state_under_lock()?.filter(|(_, state)| !state.is_applying()).ok_or(Error::NeedsRecovery)?;
-    Ok((Snapshot::of(control, state), lock))
+/// While the lock lives, no commit begins. Those under way end by themselves, or stay as they are.
+fn hold_up_writers(engine: &Engine) -> Result<Option<Lock>> {
+    unless_busy(engine.setup.locks(None).acquire(
+        paths::JOURNAL_LOCK,
+        LockMode::Exclusive,
+        Duration::from_millis(5),
+    ))
 }
 
 fn in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {

@@ -12,8 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::backend::file::disk::OpenMode;
 use crate::backend::file::disk::checksummed::{verified, with_checksum};
 use crate::backend::file::disk::paths;
-use crate::backend::file::disk::root::{Handle, Root, Sink, Stream, join};
-use crate::backend::file::shared::state::RingPosition;
+use crate::backend::file::disk::root::{Handle, Root, join};
+use crate::backend::file::disk::stream::{Sink, Stream};
+use crate::backend::file::shared::ring::RingPosition;
 use crate::backend::{Collection, Folder, Header, Row, Scan};
 use crate::error::Result;
 
@@ -26,8 +27,8 @@ const MAX_ROW_BYTES: usize = 64 << 20;
 #[derive(BorshSerialize, BorshDeserialize)]
 struct FileHeader {
     version: u32,
-    /// Sheaf's own changes up to here are included.
-    place: RingPosition,
+    /// Sheaf's own changes are included up to this generation and offset in the ring.
+    seen: (u64, u64),
     rows_end: u64,
     postings: u64,
 }
@@ -58,7 +59,8 @@ impl SnapshotFile {
     }
 
     pub fn place(&self) -> RingPosition {
-        self.header.place
+        let (generation, end) = self.header.seen;
+        RingPosition { generation, end, hidden: Vec::new() }
     }
 
     /// Every row that can be read.
@@ -139,29 +141,32 @@ fn read_row(source: &mut impl Read, buffer: &mut Vec<u8>) -> Option<Option<Saved
 /// A snapshot on its way to the disk. It must be begun before its rows are brought up to date: an erasure
 /// from then on removes the temp file, so that what it erased is never installed.
 pub struct Draft {
-    temp: Handle,
+    root: Root,
+    temp: String,
     target: String,
 }
 
 impl Draft {
     pub fn begin(root: &Root, collection: &Collection) -> Result<Self> {
         let target = path_of(collection);
-        Ok(Self { temp: root.ensure(&format!("{target}.{:016x}", root.disk().random()))?, target })
+        let temp = format!("{target}.{:016x}", root.disk().random());
+        root.ensure(&temp)?;
+        Ok(Self { root: root.clone(), temp, target })
     }
 
     /// `rows` come in listing order.
     pub fn finish<'a>(
         &self,
         version: u32,
-        place: RingPosition,
+        place: &RingPosition,
         rows: impl Iterator<Item = (&'a Row, u64)>,
     ) -> Result<()> {
-        let root = self.temp.root();
-        let mut sink = Sink::new(root.open(self.temp.path(), OpenMode::Append)?);
+        let root = &self.root;
+        let mut sink = Sink::new(root.open(&self.temp, OpenMode::Write)?);
         sink.write(&[0; HEADER_BYTES])?;
         let (mut offset, mut postings) = (HEADER_BYTES as u64, Vec::new());
         for (row, stamps) in rows {
-            let bytes = self.temp.at(borsh::to_vec(&(&*row.name, stamps, &row.header)))?;
+            let bytes = root.at(&self.temp, borsh::to_vec(&(&*row.name, stamps, &row.header)))?;
             sink.write(&(bytes.len() as u32).to_le_bytes())?;
             sink.write(&xxh3_64(&bytes).to_le_bytes())?;
             sink.write(&bytes)?;
@@ -173,18 +178,20 @@ impl Draft {
         postings.iter().try_for_each(|(key, offset)| {
             sink.write([key.to_le_bytes(), offset.to_le_bytes()].as_flattened())
         })?;
-        sink.finish()?;
-        let header = FileHeader { version, place, rows_end: offset, postings: postings.len() as u64 };
-        self.temp.write_at(&with_checksum::<HEADER_BYTES>(&header), 0)?;
+        let file = sink.finish()?;
+        let seen = (place.generation, place.first_unseen());
+        let header = FileHeader { version, seen, rows_end: offset, postings: postings.len() as u64 };
+        file.write_at(&with_checksum::<HEADER_BYTES>(&header), 0)?;
+        drop(file);
         // Removing first spares the flush that ext4 starts for a rename over a file.
         root.remove(&self.target)?;
-        root.rename(self.temp.path(), &self.target)
+        root.rename(&self.temp, &self.target)
     }
 }
 
 impl Drop for Draft {
     fn drop(&mut self) {
-        let _ = self.temp.root().remove(self.temp.path());
+        let _ = self.root.remove(&self.temp);
     }
 }
 
@@ -194,9 +201,10 @@ pub fn erase(root: &Root, folder: &Folder) -> Result<()> {
         root.remove(&join(paths::SNAPSHOTS, draft))?;
     }
     let collection = folder.collection();
-    match SnapshotFile::open_as(root, &collection, OpenMode::Write) {
-        Ok(Some(snapshot)) if snapshot.blank(folder.name()).is_some() => Ok(()),
-        _ => root.remove(&path_of(&collection)),
+    let snapshot = SnapshotFile::open_as(root, &collection, OpenMode::Write).ok().flatten();
+    match snapshot.and_then(|snapshot| snapshot.blank(folder.name())) {
+        Some(()) => Ok(()),
+        None => root.remove(&path_of(&collection)),
     }
 }
 

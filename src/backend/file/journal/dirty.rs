@@ -3,26 +3,27 @@
 use std::collections::BTreeSet;
 
 use super::file::Position;
-use super::record::{Edit, Record};
+use super::record::Record;
 use crate::backend::Erasure;
 use crate::backend::file::disk::Flush;
+use crate::backend::file::disk::flushing::FlushGroup;
 use crate::backend::file::disk::paths;
 use crate::backend::file::disk::root::{Root, ancestors, join};
 use crate::backend::file::headers::snapshot;
 use crate::error::Result;
 
-/// What the records up to a place have touched, noted as this handle applied them. A checkpoint reads only the rest.
+/// What the records up to a place have touched, noted as this handle wrote them. A checkpoint reads only the rest.
 #[derive(Default)]
 pub struct DirtySoFar(Option<(Position, DirtyPaths)>);
 
 impl DirtySoFar {
-    /// `records` lie between `from` and `to`.
-    pub fn add(&mut self, from: Position, records: &[&Record], to: Position) {
+    /// `record` lies between `from` and `to`.
+    pub fn add(&mut self, from: Position, record: &Record, to: Position) {
         if from.is_start() {
             self.0 = Some((from, DirtyPaths::default()));
         }
-        if let Some((place, touched)) = self.0.as_mut().filter(|(place, _)| *place == from) {
-            records.iter().for_each(|record| touched.add(record));
+        if let Some((place, dirty)) = self.0.as_mut().filter(|(place, _)| *place == from) {
+            dirty.add(record);
             *place = to;
         }
     }
@@ -42,6 +43,7 @@ pub struct DirtyPaths {
 
 impl DirtyPaths {
     pub fn add(&mut self, record: &Record) {
+        self.staged.extend(record.staged().map(String::from));
         for change in &record.folders {
             self.add_above(&change.folder.join(""));
             let erases = change.erase != Erasure::Nothing;
@@ -53,18 +55,42 @@ impl DirtyPaths {
                 self.add_above(&join(paths::DERIVED, ""));
                 self.files.insert(headers);
             }
-            for (entry, edit) in &change.edits {
+            for (entry, _) in &change.edits {
                 let path = change.folder.join(entry);
                 self.add_above(&path);
                 if erases {
                     self.add_above(&join(paths::LOST_AND_FOUND, &path));
                 }
                 self.files.insert(path);
-                if let Edit::Attach { staged, .. } = edit {
-                    self.staged.push(staged.clone());
-                }
             }
         }
+    }
+
+    /// Makes all of it durable, and returns the paths that could not be opened for that. With `is_many`, it flushes
+    /// whole file systems where it can.
+    pub fn flush(&self, root: &Root, is_many: bool) -> Result<Vec<String>> {
+        if is_many && self.flush_all(root, Flush::Many)? {
+            return Ok(Vec::new());
+        }
+        // The disk then works on all of them at once.
+        let openable = self.files.iter().flat_map(|path| root.open_to_flush(path).ok()?);
+        openable.for_each(|file| file.begin_writing_out());
+        let files = self.files.iter().map(|path| (path, Flush::File));
+        let directories = self.directories.iter().rev().map(|path| (path, Flush::Directory));
+        let mut group = FlushGroup::default();
+        let mut unopenable = Vec::new();
+        for (path, why) in files.chain(directories) {
+            match root.open_to_flush(path) {
+                Ok(Some(file)) => group.add(file, why)?,
+                Ok(None) => {}
+                Err(_) => unopenable.push(path.clone()),
+            }
+        }
+        group.finish()?;
+        if !unopenable.is_empty() && self.flush_all(root, Flush::Unopenable)? {
+            unopenable.clear();
+        }
+        Ok(unopenable)
     }
 
     /// Flushes the whole of each file system that it lies on, if the system can.

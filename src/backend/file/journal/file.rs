@@ -19,8 +19,8 @@ const FRAME_BYTES: usize = 4 + 16;
 /// Paths and hashes come on top of a commit's JSON.
 pub const MAX_RECORD_BYTES: usize = 2 * limits::COMMIT_BYTES;
 
-/// A place between two records.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+/// A place between two records. Epochs count up, so a later place is greater.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
 pub struct Position {
     pub epoch: u64,
     pub offset: u64,
@@ -68,7 +68,7 @@ impl Encoded {
 pub struct Journal(pub Handle);
 
 impl Journal {
-    /// `None` if the header is damaged. It is only ever written when no record is needed any more.
+    /// `None` if the header is damaged. It is only ever written when every record is durable elsewhere.
     pub fn epoch(&self) -> Result<Option<u64>> {
         let header = verified::<([u8; 8], u64)>(&self.0.read_range(0, HEADER_BYTES)?);
         Ok(header.filter(|(magic, _)| *magic == MAGIC).map(|(_, epoch)| epoch))
@@ -101,23 +101,17 @@ impl Journal {
         Ok(record.filter(Record::is_contained).map(|record| (record, after)))
     }
 
-    /// Passes each record to `visit`, and returns the place after the last.
-    pub fn replay(&self, visit: impl FnMut(Record)) -> Result<Option<Position>> {
-        self.epoch()?.map(|epoch| self.replay_from(Position::start(epoch), visit)).transpose()
-    }
-
-    pub fn replay_from(&self, mut place: Position, mut visit: impl FnMut(Record)) -> Result<Position> {
+    /// Passes each record from `place` on to `visit`, and returns the place after the last.
+    pub fn read_from(
+        &self,
+        mut place: Position,
+        mut visit: impl FnMut(Position, Record),
+    ) -> Result<Position> {
         while let Some((record, after)) = self.read(place)? {
-            visit(record);
+            visit(place, record);
             place = after;
         }
         Ok(place)
-    }
-
-    /// Writes a range over itself. After a failed flush the kernel takes the pages for written, and only
-    /// this makes the next flush write them.
-    pub fn write_again(&self, from: u64, to: u64) -> Result<()> {
-        self.0.write_at(&self.0.read_range(from, to.saturating_sub(from) as usize)?, from)
     }
 
     /// Fills a range with zeros. Flushing a record that overwrites them need not touch the inode, which

@@ -5,3 +5,4 @@ pub mod file;
 pub mod plan;
 pub mod record;
 pub mod redirty;
+pub mod saved;

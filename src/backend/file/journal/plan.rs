@@ -40,7 +40,7 @@ pub enum Base<'a> {
     Remove,
 }
 
-pub fn fold(records: &[Record]) -> BTreeMap<&Folder, FolderPlan<'_>> {
+pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> BTreeMap<&'a Folder, FolderPlan<'a>> {
     let mut plans = BTreeMap::<_, FolderPlan>::new();
     for record in records {
         for change in &record.folders {

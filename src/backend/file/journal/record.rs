@@ -3,12 +3,12 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::backend::file::disk::Stamp;
-use crate::backend::file::shared::lock::Stripes;
+use crate::backend::file::shared::stripes::Stripes;
 use crate::backend::{Erasure, Folder, Lines};
 
 pub type Hash = [u8; 32];
 
-#[derive(Debug, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
 pub struct Record {
     pub stripes: Stripes,
     /// By the clock that stamps files. Only a file stamped later can be a person's answer to this commit.
@@ -16,7 +16,7 @@ pub struct Record {
     pub folders: Vec<FolderRecord>,
 }
 
-#[derive(Debug, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
 pub struct FolderRecord {
     pub folder: Folder,
     pub remove: bool,
@@ -25,7 +25,7 @@ pub struct FolderRecord {
     pub edits: Vec<(String, Edit)>,
 }
 
-#[derive(Debug, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
 pub enum Edit {
     Put {
         before: Option<Hash>,
@@ -38,7 +38,7 @@ pub enum Edit {
     },
     Attach {
         before: Option<Stamp>,
-        /// A file in the staging directory. It stays there, linked, until the next checkpoint.
+        /// A file in the staging directory. It stays there for as long as the record is kept.
         staged: String,
     },
     Remove {
@@ -49,6 +49,32 @@ pub enum Edit {
 impl Record {
     pub fn erases(&self) -> bool {
         self.folders.iter().any(|folder| folder.erase != Erasure::Nothing)
+    }
+
+    /// The record with only those of its folders that `keep` returns, or `None` if that is none.
+    pub fn narrowed(&self, keep: impl FnMut(&FolderRecord) -> Option<FolderRecord>) -> Option<Self> {
+        let folders: Vec<_> = self.folders.iter().filter_map(keep).collect();
+        (!folders.is_empty()).then_some(Self { stripes: self.stripes, time_ns: self.time_ns, folders })
+    }
+
+    pub fn part_for(&self, folder: &Folder) -> Option<Self> {
+        self.narrowed(|change| (change.folder == *folder).then(|| change.clone()))
+    }
+
+    /// A record for each of its folders.
+    pub fn into_parts(self) -> impl Iterator<Item = (Folder, Self)> {
+        let Self { stripes, time_ns, folders } = self;
+        folders
+            .into_iter()
+            .map(move |change| (change.folder.clone(), Self { stripes, time_ns, folders: vec![change] }))
+    }
+
+    /// The staged files that it refers to.
+    pub fn staged(&self) -> impl Iterator<Item = &str> {
+        self.folders.iter().flat_map(|change| &change.edits).filter_map(|(_, edit)| match edit {
+            Edit::Attach { staged, .. } => Some(staged.as_str()),
+            _ => None,
+        })
     }
 
     pub fn is_one_log_line(&self) -> bool {

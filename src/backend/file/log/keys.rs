@@ -39,15 +39,16 @@ struct Coverage {
 pub fn find(log: &Log, key: Key, value: &str, directory: &str, generation: u64) -> Result<Option<Vec<u8>>> {
     let (len, mut scan_from) = (log.summary.stamp.len, 0);
     if len > INDEXED_FROM_BYTES && log.summary.mend_from.is_none() {
-        let path = join(directory, &format!("{}.{key:?}", paths::digest(log.file.path())));
+        let path = join(directory, &format!("{}.{}", paths::digest(log.file.path()), key as u8));
         // Without the table, on a full disk for one, the scan below gives the same answer.
         if let Ok(Some((offsets, end))) = propose(log, key, value, &path, generation) {
-            for offset in offsets {
+            for offset in offsets.into_iter().filter(|&offset| offset < len) {
                 if let Some(line) = first_match(log, offset..len, 1, key, value)? {
                     return Ok(Some(line));
                 }
             }
-            scan_from = end;
+            // Another reader, which saw a longer log, may have extended the table.
+            scan_from = end.min(len);
         }
     }
     first_match(log, scan_from..len, usize::MAX, key, value)
@@ -74,7 +75,7 @@ fn first_match(
 /// The offsets at which `value` may be, in order, and the offset up to which that is all of them.
 fn propose(log: &Log, key: Key, value: &str, path: &str, generation: u64) -> Result<Option<(Vec<u64>, u64)>> {
     let file = log.file.root().ensure(path)?;
-    // Readers share the folder's lock, so the table needs its own.
+    // Readers do not lock the folder, so the table needs a lock of its own.
     if !file.try_lock(LockMode::Exclusive)? {
         return Ok(None);
     }
@@ -97,13 +98,12 @@ impl<'a> Table<'a> {
         let size = file.stat()?.stamp.len;
         let usable = verified::<Coverage>(&file.read_range(0, HEADER_BYTES)?).filter(|old| {
             (old.generation, old.lineage, block_offset(old.blocks)) == (generation, lineage, size)
-                && old.end <= len
                 && count * 4 <= old.blocks * SLOTS as u64 * 3
         });
         let fresh = Coverage { generation, lineage, end: 0, blocks: count * 3 / SLOTS as u64 + 1 };
         let mut table = Self { file, coverage: usable.unwrap_or(fresh) };
         match usable {
-            Some(old) if len - old.end <= LONGEST_REST_BYTES => return Ok(table),
+            Some(old) if len.saturating_sub(old.end) <= LONGEST_REST_BYTES => return Ok(table),
             Some(_) => table.extend(log, key)?,
             None => table.build(log, key)?,
         }

@@ -13,5 +13,5 @@ mod summary;
 
 pub use open::Log;
 pub use rewrite::{Rewrite, replace, rewrite};
-pub use scan::Scanner;
+pub use scan::{Reports, Scanner};
 pub use summary::{LogSummary, SummaryCache};

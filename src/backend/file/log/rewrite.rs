@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use super::scan::{Piece, Scanner};
 use crate::backend::file::disk::lost_found::{LostBytes, is_remnant};
 use crate::backend::file::disk::paths;
-use crate::backend::file::disk::root::{Handle, Root, Sink};
+use crate::backend::file::disk::root::{Handle, Root};
+use crate::backend::file::disk::stream::Sink;
 use crate::backend::file::disk::{Flush, OpenMode, Stamp};
 use crate::backend::{Key, key_of};
 use crate::error::{Error, Result};
@@ -21,7 +22,7 @@ pub struct Rewrite<'a> {
     pub overrides: bool,
 }
 
-/// The caller holds the flush lock.
+/// The caller holds the folder's lock.
 pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from, overrides }: Rewrite) -> Result<()> {
     let old = root.open_if_present(path, OpenMode::Read)?;
     let stamp = old.as_ref().map(Handle::stat_regular).transpose()?.map(|stat| stat.stamp);
@@ -37,9 +38,10 @@ pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from, overrides }
         overrides && piece.offset >= aside_from && is_variant
     };
     let copy = || -> Result<()> {
-        if let Some((old, stamp)) = old.as_ref().zip(stamp) {
-            strike_present(&mut missing, Scanner::new(old, stamp.len), is_garbled)?;
-            let (mut scanner, mut kept_up_to) = (Scanner::new(old, stamp.len), 0);
+        // It is closed before it is replaced, as Windows requires.
+        if let Some((old, stamp)) = old.zip(stamp) {
+            strike_present(&mut missing, Scanner::new(&old, stamp.len), is_garbled)?;
+            let (mut scanner, mut kept_up_to) = (Scanner::new(&old, stamp.len), 0);
             while let Some(piece) = scanner.next()? {
                 let seq = piece.seq.filter(|_| !is_garbled(&piece));
                 while let Some(earlier) = missing.first_entry().filter(|line| Some(*line.key()) < seq) {
@@ -72,11 +74,13 @@ pub fn rewrite(root: &Root, path: &str, Rewrite { merge, aside_from, overrides }
 pub fn replace(root: &Root, path: &str, stamp: Option<Stamp>, new: Sink, left_out: LostBytes) -> Result<()> {
     let new = new.finish()?;
     new.flush(Flush::Rewritten)?;
+    let temp = new.path().to_owned();
+    drop(new);
     left_out.finish("held bytes that are not a valid line, which are")?;
     if root.stat(path)?.map(|stat| stat.stamp) != stamp {
         return Err(Error::Busy(format!("{path} was edited while it was being rewritten")));
     }
-    root.rename(new.path(), path)
+    root.rename(&temp, path)
 }
 
 fn write_spaces(sink: &mut Sink, count: u64) -> Result<()> {

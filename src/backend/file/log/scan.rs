@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use crate::backend::file::disk::lost_found::LostBytes;
-use crate::backend::file::disk::root::{Handle, Stream};
+use crate::backend::file::disk::root::Handle;
+use crate::backend::file::disk::stream::Stream;
 use crate::backend::log::seq_of;
 use crate::error::Result;
 use crate::limits;

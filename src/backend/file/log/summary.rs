@@ -13,7 +13,6 @@ use crate::backend::file::disk::Stamp;
 use crate::backend::file::disk::checksummed::{verified, with_checksum};
 use crate::backend::file::disk::root::Handle;
 use crate::backend::file::shared::memory::SharedMemory;
-use crate::backend::file::shared::state::{RING_START, StateFile};
 use crate::backend::log::leading_seq;
 use crate::backend::{Lines, LogState};
 use crate::error::Result;
@@ -108,28 +107,31 @@ impl LogSummary {
 
 /// A small table shared by all processes. It needs no lock: a slot that was torn or overwritten is a miss.
 pub struct SummaryCache {
-    /// The table follows the ring in its memory.
-    pub state: StateFile,
+    pub memory: SharedMemory,
+    /// Where in that memory the table begins.
+    pub offset: usize,
     pub buckets: u64,
     pub is_writable: bool,
+    pub generation: u64,
 }
 
 impl SummaryCache {
-    pub const NONE: &Self = &Self {
-        state: StateFile { memory: SharedMemory::NONE, ring_bytes: 0 },
-        buckets: 1,
-        is_writable: false,
-    };
+    pub const NONE: &Self =
+        &Self { memory: SharedMemory::NONE, offset: 0, buckets: 1, is_writable: false, generation: 0 };
 
     pub fn bytes(buckets: u64) -> usize {
         buckets as usize * WAYS * SLOT
     }
 
     pub fn get(&self, path: &str, stamp: Stamp) -> Option<LogSummary> {
+        self.latest(path).filter(|summary| summary.stamp == stamp)
+    }
+
+    /// The summary of whatever the log was when one was last made.
+    pub fn latest(&self, path: &str) -> Option<LogSummary> {
         let key = xxh3_64(path.as_bytes());
         let (_, summary) = self.bucket(key).flatten().find(|(owner, _)| *owner == key)?;
-        let is_void = summary.unflushed_in.is_some() && summary.unflushed_in != self.state.generation();
-        (summary.stamp == stamp && !is_void).then_some(summary)
+        summary.unflushed_in.is_none_or(|generation| generation == self.generation).then_some(summary)
     }
 
     pub fn put(&self, path: &str, summary: &LogSummary) {
@@ -144,26 +146,27 @@ impl SummaryCache {
             Some((_, other)) => other.stamp.changed_ns / 1_000_000_000 + (other.stamp.len >> 10) as i64,
         };
         let way = self.bucket(key).enumerate().min_by_key(worth).map_or(0, |(way, _)| way);
-        self.state.memory.write(&with_checksum::<SLOT>(&(key, summary)), self.offset(key, way));
+        // Without it the log is scanned again.
+        let _ = self.memory.write(&with_checksum::<SLOT>(&(key, summary)), self.offset(key, way));
     }
 
     /// The summary of an open log, by a scan if need be.
     pub fn learn(&self, file: &Handle) -> Result<LogSummary> {
         let disk = file.root().disk();
-        let mut patience = if self.state.ring_bytes > 0 { 4 } else { 0 };
+        let mut patience = if self.memory.exists() { 4 } else { 0 };
         loop {
             let stat = file.stat_regular()?;
             if let Some(summary) = self.get(file.path(), stat.stamp) {
                 return Ok(summary);
             }
-            // Listings take no lock, and may look between a writer's append and its note of the new stamp.
+            // Readers take no lock, and may look between a writer's append and its note of the new stamp.
             let age_ns = disk.now_ns().abs_diff(stat.stamp.changed_ns);
             if patience > 0 && stat.stamp.len > COSTLY_SCAN_BYTES && age_ns < 50_000_000 {
                 patience -= 1;
                 disk.pause(Duration::from_millis(1));
                 continue;
             }
-            let unflushed_in = self.state.generation().filter(|_| age_ns < WRITTEN_OUT_NS);
+            let unflushed_in = (age_ns < WRITTEN_OUT_NS).then_some(self.generation);
             let summary = LogSummary { unflushed_in, ..LogSummary::scan(file, stat.stamp)? };
             if file.stat()?.stamp == stat.stamp {
                 self.put(file.path(), &summary);
@@ -175,12 +178,12 @@ impl SummaryCache {
     fn bucket(&self, key: u64) -> impl Iterator<Item = Option<(u64, LogSummary)>> {
         (0..WAYS).map(move |way| {
             let mut slot = [0; SLOT];
-            self.state.memory.read(&mut slot, self.offset(key, way));
+            self.memory.read(&mut slot, self.offset(key, way));
             verified(&slot)
         })
     }
 
     fn offset(&self, key: u64, way: usize) -> usize {
-        RING_START + self.state.ring_bytes as usize + Self::bytes(key % self.buckets) + way * SLOT
+        self.offset + Self::bytes(key % self.buckets) + way * SLOT
     }
 }

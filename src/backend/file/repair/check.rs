@@ -6,15 +6,19 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
 use crate::backend::address::slug;
+use crate::backend::file::commit::checkpoint::checkpoint;
+use crate::backend::file::commit::journal_lock::JournalLock;
+use crate::backend::file::commit::leftovers;
 use crate::backend::file::disk::lost_found::{LostBytes, set_file_aside};
-use crate::backend::file::disk::marker;
-use crate::backend::file::disk::paths;
-use crate::backend::file::disk::root::{Sink, join};
+use crate::backend::file::disk::root::Root;
+use crate::backend::file::disk::stream::Sink;
 use crate::backend::file::disk::tree::{collections, walk};
-use crate::backend::file::disk::{FileKind, LockMode, OpenMode};
+use crate::backend::file::disk::{FileKind, OpenMode, marker, paths};
 use crate::backend::file::engine::Engine;
-use crate::backend::file::log::Scanner;
-use crate::backend::{CheckMode, Collection, EntryKind, Finding, Folder, Schema, is_folder_name, is_plain};
+use crate::backend::file::log::{Reports, Scanner, replace};
+use crate::backend::file::read::snapshot::Snapshot;
+use crate::backend::file::shared::stripes;
+use crate::backend::{CheckMode, EntryKind, Finding, Folder, Schema, is_folder_name, is_plain};
 use crate::error::{Damage, Error, Result};
 use crate::text;
 
@@ -22,26 +26,40 @@ const SET_ASIDE: &str = "move it to .sheaf/lost+found/";
 
 pub struct Checker<'a> {
     pub engine: &'a Engine,
-    pub schema: &'a dyn Schema,
     pub mode: CheckMode,
 }
 
 impl Checker<'_> {
     pub fn run(&self) -> Result<Vec<Finding>> {
-        let (root, mut findings) = (&self.engine.root, Vec::new());
+        let (root, mut findings) = (self.root(), Vec::new());
         marker::exists(root)?;
-        for collection in collections(root, self.schema)? {
+        let everything = stripes::all(&self.engine.setup.config);
+        if self.mode == CheckMode::Repair {
+            let (files, _) = self.engine.join_writers()?;
+            // A killed writer's mark may have gone with `.sheaf/`.
+            leftovers::remove_all(&files)?;
+        }
+        let held: Vec<_> = self.engine.now()?.held(everything)?.into_iter().map(|held| held.folder).collect();
+        let still_held = self.engine.snapshot(everything, &held)?.moment.held(everything)?;
+        findings.extend(still_held.iter().map(|held| Finding::new(held.damage(), None)));
+        for collection in collections(root, self.schema())? {
             let mut names = root.list_dirs(collection.path())?;
             names.sort_unstable();
-            for name in &names {
-                let folder = collection.folder(name);
-                self.note_failure(folder.path(), self.folder(&folder, &mut findings), &mut findings)?;
-            }
-            if self.mode == CheckMode::Repair {
-                self.remove_abandoned_folders(&collection)?;
+            for folder in names.iter().map(|name| collection.folder(name)) {
+                if still_held.iter().all(|held| held.folder != folder) {
+                    self.note_failure(folder.path(), self.folder(&folder, &mut findings), &mut findings)?;
+                }
             }
         }
         Ok(findings)
+    }
+
+    fn root(&self) -> &Root {
+        &self.engine.setup.root
+    }
+
+    fn schema(&self) -> &dyn Schema {
+        &*self.engine.setup.schema
     }
 
     /// What cannot be read is a finding too, and hides nothing else.
@@ -58,9 +76,18 @@ impl Checker<'_> {
     }
 
     fn folder(&self, folder: &Folder, findings: &mut Vec<Finding>) -> Result<()> {
-        let (root, collection) = (&self.engine.root, folder.collection());
-        let mode = if self.mode == CheckMode::Repair { LockMode::Exclusive } else { LockMode::Shared };
-        let guard = self.engine.lock_folders(std::slice::from_ref(folder), mode)?;
+        let only = std::slice::from_ref(folder);
+        let found = match self.mode {
+            CheckMode::Report => self.engine.read(only, |snapshot| self.files(folder, snapshot))?,
+            CheckMode::Repair => self.files(folder, &self.engine.lock_to_write(only)?.snapshot),
+        };
+        findings.extend(found?);
+        if is_folder_name(folder.name()) { Ok(()) } else { self.misnamed(folder, findings) }
+    }
+
+    fn files(&self, folder: &Folder, snapshot: &Snapshot) -> Result<Vec<Finding>> {
+        let (root, collection, mut findings) = (self.root(), folder.collection(), Vec::new());
+        let pending = snapshot.overlay.folders.get(folder);
         let mut files = Vec::new();
         walk(root, folder.path(), &mut |path, name, kind| {
             files.push((path.to_owned(), name.to_owned(), kind));
@@ -69,10 +96,16 @@ impl Checker<'_> {
         files.sort_by(|a, b| a.0.cmp(&b.0));
         for (path, name, kind) in files {
             let entry = &path[folder.path().len() + 1..];
-            let outcome = match self.schema.kind(&collection, entry) {
+            let outcome = match self.schema().kind(&collection, entry) {
+                // A commit is still writing it.
+                _ if pending
+                    .is_some_and(|pending| pending.is_removed || pending.entries.contains_key(entry)) =>
+                {
+                    Ok(())
+                }
                 // Under the lock no living writer has one, and what it holds was never acknowledged.
                 _ if paths::is_temp(&name) && self.mode == CheckMode::Repair => {
-                    self.repair(folder, || root.remove(&path))
+                    self.repair(snapshot, &[folder], || root.remove(&path))
                 }
                 _ if name.starts_with('.') => Ok(()),
                 EntryKind::Document | EntryKind::Log
@@ -80,44 +113,65 @@ impl Checker<'_> {
                 {
                     Err(Damage::new(&path, None, "a link that leads nowhere").into())
                 }
-                EntryKind::Document => self.document(folder, entry, findings),
-                EntryKind::Log => self.log(folder, entry, findings),
+                EntryKind::Document => self.document(snapshot, folder, entry, &mut findings),
+                EntryKind::Log => self.log(snapshot, folder, entry, &mut findings),
                 EntryKind::Foreign if name.contains(".json") && !name.ends_with(['~', '#']) => {
                     let problem = "Sheaf does not read this file, which may be a sync tool's conflicted copy";
                     Err(Damage::new(&path, None, problem).into())
                 }
                 EntryKind::Blob | EntryKind::Foreign => Ok(()),
             };
-            self.note_failure(&path, outcome, findings)?;
+            self.note_failure(&path, outcome, &mut findings)?;
         }
-        drop(guard);
-        if is_folder_name(folder.name()) { Ok(()) } else { self.misnamed(folder, findings) }
+        Ok(findings)
     }
 
-    fn document(&self, folder: &Folder, entry: &str, findings: &mut Vec<Finding>) -> Result<()> {
-        let (root, path) = (&self.engine.root, folder.join(entry));
-        let Some((bytes, _)) = root.read(&path)? else { return Ok(()) };
-        let parsed = text::parse_document::<Box<RawValue>>(|| path.clone(), &bytes).and_then(|_| {
-            let valid = self.schema.validate(&folder.collection(), entry, &text::decode(&bytes));
-            valid.map_err(|error| Damage::from_json(&path, &error))
-        });
+    fn document(
+        &self,
+        snapshot: &Snapshot,
+        folder: &Folder,
+        entry: &str,
+        findings: &mut Vec<Finding>,
+    ) -> Result<()> {
+        let (root, path) = (self.root(), folder.join(entry));
+        let Some(file) = root.open_if_present(&path, OpenMode::Read)? else { return Ok(()) };
+        file.stat_regular()?;
+        let parsed = match file.read_document() {
+            Err(Error::Damaged(too_large)) => Err(too_large),
+            read => {
+                let (bytes, _) = read?;
+                text::parse_document::<Box<RawValue>>(|| path.clone(), &bytes).and_then(|_| {
+                    let valid = self.schema().validate(&folder.collection(), entry, &text::decode(&bytes));
+                    valid.map_err(|error| Damage::from_json(&path, &error))
+                })
+            }
+        };
+        drop(file);
         let Err(damage) = parsed else { return Ok(()) };
         findings.push(Finding::new(damage, Some(SET_ASIDE)));
-        self.repair(folder, || {
+        self.repair(snapshot, &[folder], || {
             set_file_aside(root, &path, &path, "was damaged, and is").and_then(|()| root.remove(&path))
         })
     }
 
-    fn log(&self, folder: &Folder, entry: &str, findings: &mut Vec<Finding>) -> Result<()> {
-        let (root, path, collection) = (&self.engine.root, folder.join(entry), folder.collection());
+    fn log(
+        &self,
+        snapshot: &Snapshot,
+        folder: &Folder,
+        entry: &str,
+        findings: &mut Vec<Finding>,
+    ) -> Result<()> {
+        let (root, path, collection) = (self.root(), folder.join(entry), folder.collection());
         let Some(file) = root.open_if_present(&path, OpenMode::Read)? else { return Ok(()) };
         let (stamp, found_before) = (file.stat_regular()?.stamp, findings.len());
         let invalid = |json: &[u8]| {
-            self.schema.validate(&collection, entry, json).err().map(|error| text::reason(&error))
+            self.schema().validate(&collection, entry, json).err().map(|error| text::reason(&error))
         };
         let (mut scanner, mut is_shuffled) = (Scanner::new(&file, stamp.len), false);
+        let mut reports = Reports::default();
         while let Some(piece) = scanner.next()? {
-            let (problem, repair) = match (piece.seq.and_then(|_| invalid(piece.bytes)), piece.problem) {
+            let invalid = piece.seq.and_then(|_| reports.admit(invalid(piece.bytes)?));
+            let (problem, repair) = match (invalid, piece.problem) {
                 (None, Some(problem)) if piece.seq.is_some() => {
                     is_shuffled = true;
                     (
@@ -130,10 +184,11 @@ impl Checker<'_> {
             };
             findings.push(Finding::new(Damage::new(&path, Some(piece.line), problem), Some(repair)));
         }
+        drop(scanner);
         if findings.len() == found_before {
             return Ok(());
         }
-        self.repair(folder, || {
+        self.repair(snapshot, &[folder], || {
             let (temp, mut lost) = (paths::redone(&path), LostBytes::new(root, &path));
             let (mut sink, mut to_sort) = (Sink::new(root.create(&temp)?), Vec::new());
             let mut scanner = Scanner::new(&file, stamp.len);
@@ -145,12 +200,15 @@ impl Checker<'_> {
                 }
             }
             put_in_order(to_sort, &mut sink, &mut lost)?;
-            crate::backend::file::log::replace(root, &path, Some(stamp), sink, lost)
+            // Windows does not replace a file that is open.
+            drop(scanner);
+            drop(file);
+            replace(root, &path, Some(stamp), sink, lost)
         })
     }
 
     fn misnamed(&self, folder: &Folder, findings: &mut Vec<Finding>) -> Result<()> {
-        let (root, collection, slug) = (&self.engine.root, folder.collection(), slug(folder.name()));
+        let (root, collection, slug) = (self.root(), folder.collection(), slug(folder.name()));
         let names = (1..1000).map(|copy| if copy == 1 { slug.clone() } else { format!("{slug}-{copy}") });
         let mut targets = names.filter(|name| is_plain(name)).map(|name| collection.folder(&name));
         let Some(target) = targets.find(|target| matches!(root.stat(target.path()), Ok(None))) else {
@@ -164,32 +222,25 @@ impl Checker<'_> {
         if self.mode == CheckMode::Report {
             return Ok(());
         }
-        let both = [folder.clone(), target.clone()];
-        let _guard = self.engine.lock_folders(&both, LockMode::Exclusive)?;
+        let guard = self.engine.lock_to_write(&[folder.clone(), target.clone()])?;
         // Renaming a directory fails if the target has come to hold anything.
-        self.engine.flusher()?.mend(&both, || root.rename(folder.path(), target.path()))
+        self.repair(&guard.snapshot, &[folder, &target], || root.rename(folder.path(), target.path()))
     }
 
-    /// Removes what writers had built of new folders when they were killed.
-    fn remove_abandoned_folders(&self, collection: &Collection) -> Result<()> {
-        let root = &self.engine.root;
-        let abandoned: Vec<_> =
-            root.list(collection.path())?.into_iter().filter(|(name, _)| paths::is_temp(name)).collect();
-        if abandoned.is_empty() {
+    fn repair(
+        &self,
+        snapshot: &Snapshot,
+        folders: &[&Folder],
+        change: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Some((files, _)) = snapshot.moment.as_live().filter(|_| self.mode == CheckMode::Repair) else {
             return Ok(());
-        }
-        // The name does not tell whose lock guards it.
-        let _guard = self.engine.lock_everything(LockMode::Exclusive)?;
-        abandoned.iter().try_for_each(|(name, _)| root.remove_tree(&join(collection.path(), name)))
-    }
-
-    fn repair(&self, folder: &Folder, change: impl FnOnce() -> Result<()>) -> Result<()> {
-        if self.mode == CheckMode::Report {
-            return Ok(());
-        }
+        };
+        let lock_journal = || JournalLock::acquire(files, files.setup.config.lock_timeout);
         // With the journal empty, no recovery can replay older records over the repaired file.
-        self.engine.checkpoint()?;
-        self.engine.flusher()?.mend(std::slice::from_ref(folder), change)
+        checkpoint(&mut lock_journal()?)?;
+        change()?;
+        lock_journal()?.announce(folders)
     }
 }
 

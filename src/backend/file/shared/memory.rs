@@ -12,47 +12,38 @@ use crate::backend::file::disk::root::{Handle, Root};
 use crate::backend::file::disk::{Memory, OpenMode};
 use crate::error::Result;
 
-const COPY_BYTES: usize = 128;
-/// The room that a value takes.
-pub const VALUE_BYTES: usize = 2 * COPY_BYTES;
-
-/// Without a file, which only a read-only handle can lack, it is all zeros.
+/// Without a file it is all zeros.
 #[derive(Clone)]
 pub struct SharedMemory(Option<Arc<Mapped>>);
 
 struct Mapped {
     file: Handle,
     memory: Box<dyn Memory>,
-    len: u64,
 }
 
 impl SharedMemory {
     pub const NONE: Self = Self(None);
 
+    /// Without a file of at least `len` bytes, it is [`NONE`](Self::NONE).
     pub fn open(root: &Root, len: usize, is_writable: bool) -> Result<Self> {
-        let file = if is_writable {
-            // With the room taken now and kept, a full disk cannot fail a write to the memory.
-            let file = root.ensure(paths::STATE)?;
-            if file.size()? == 0 {
-                file.keep_in_place();
+        let mode = if is_writable { OpenMode::Write } else { OpenMode::Read };
+        match root.open_if_present(paths::STATE, mode)? {
+            Some(file) if file.size()? >= len as u64 => {
+                Ok(Self(Some(Arc::new(Mapped { memory: file.map(len, is_writable)?, file }))))
             }
-            file.reserve(0, len as u64)?;
-            if file.size()? < len as u64 {
-                file.set_len(len as u64)?;
-            }
-            file
-        } else {
-            match root.open_if_present(paths::STATE, OpenMode::Read)? {
-                Some(file) if file.size()? >= len as u64 => file,
-                _ => return Ok(Self::NONE),
-            }
-        };
-        Ok(Self(Some(Arc::new(Mapped { memory: file.map(len, is_writable)?, file, len: len as u64 }))))
+            _ => Ok(Self::NONE),
+        }
     }
 
-    /// Touching memory whose file a person has cut short would end the process, so this is asked first.
-    pub fn is_whole(&self) -> Result<bool> {
-        self.0.as_ref().map_or(Ok(false), |mapped| Ok(mapped.file.size()? >= mapped.len))
+    /// Makes the file, and takes its room now: a full disk must not fail a write to the memory.
+    pub fn create(root: &Root, len: usize) -> Result<()> {
+        let file = root.ensure(paths::STATE)?;
+        file.reserve(0, len as u64)?;
+        if file.size()? < len as u64 { file.set_len(len as u64) } else { Ok(()) }
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.is_some()
     }
 
     pub fn read(&self, buffer: &mut [u8], offset: usize) {
@@ -62,13 +53,13 @@ impl SharedMemory {
         }
     }
 
-    pub fn write(&self, bytes: &[u8], offset: usize) {
-        self.0.iter().for_each(|mapped| mapped.memory.write(bytes, offset));
+    pub fn write(&self, bytes: &[u8], offset: usize) -> Result<()> {
+        self.0.as_ref().map_or(Ok(()), |mapped| mapped.file.at(mapped.memory.write(bytes, offset)))
     }
 
-    /// The value that was last stored whole at `offset`. It needs no lock.
-    pub fn load<T: BorshDeserialize>(&self, offset: usize) -> Option<T> {
-        let mut copies = self.copies(offset);
+    /// The value that was last stored whole at `offset`, in two copies of `N` bytes. It needs no lock.
+    pub fn load<T: BorshDeserialize, const N: usize>(&self, offset: usize) -> Option<T> {
+        let mut copies = self.copies::<N>(offset);
         loop {
             let [a, b] = copies.map(|copy| verified::<(u64, T)>(&copy));
             // Beside a torn copy, the other may have been replaced since it was read.
@@ -80,16 +71,14 @@ impl SharedMemory {
     }
 
     /// Overwrites the older of two copies, so that the newer survives a kill. The caller excludes other writers.
-    pub fn store(&self, value: &impl BorshSerialize, offset: usize) {
-        let [a, b] = self.copies(offset).map(|copy| verified::<u64>(&copy).unwrap_or(0));
-        self.write(
-            &with_checksum::<COPY_BYTES>(&(a.max(b) + 1, value)),
-            offset + if a <= b { 0 } else { COPY_BYTES },
-        );
+    pub fn store<const N: usize>(&self, value: &impl BorshSerialize, offset: usize) -> Result<()> {
+        let [a, b] = self.copies::<N>(offset).map(|copy| verified::<u64>(&copy).unwrap_or(0));
+        let older = if a <= b { offset } else { offset + N };
+        self.write(&with_checksum::<N>(&(a.max(b) + 1, value)), older)
     }
 
-    fn copies(&self, offset: usize) -> [[u8; COPY_BYTES]; 2] {
-        let mut copies = [[0; COPY_BYTES]; 2];
+    fn copies<const N: usize>(&self, offset: usize) -> [[u8; N]; 2] {
+        let mut copies = [[0; N]; 2];
         self.read(copies.as_flattened_mut(), offset);
         copies
     }

@@ -3,4 +3,7 @@
 pub mod files;
 pub mod lock;
 pub mod memory;
+pub mod ring;
 pub mod state;
+pub mod stripes;
+pub mod writers;

@@ -1,185 +1,205 @@
-//! How far the journal is written and applied, and a ring of the folders changed lately.
+//! How far the journal is written and flushed, and which commits are under way.
 //!
-//! It lies in shared memory, and means nothing once the page cache is lost.
+//! It lies in shared memory, and means nothing once the page cache is lost. Each part has one writer at a time, as
+//! its comment says. Readers take no lock.
+
+use std::ops::Range;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::lock::Stripes;
-use super::memory::{SharedMemory, VALUE_BYTES};
-use crate::backend::Folder;
-use crate::backend::file::disk::WORD_BYTES;
+use super::memory::SharedMemory;
+use super::stripes::{self, MOST_STRIPES, Stripes};
+use crate::backend::file::disk::{Mount, WORD_BYTES};
 use crate::backend::file::journal::file::Position;
-use crate::backend::file::journal::record::Record;
+use crate::error::Result;
 
-const HEAD: usize = 0;
-const TAIL: usize = VALUE_BYTES;
-pub const RING_START: usize = 2 * VALUE_BYTES;
+// Values are kept twice, so each takes twice these bytes.
+const JOURNAL_BYTES: usize = 152;
+const FLUSH_BYTES: usize = 40;
+const COMMIT_BYTES: usize = 88;
+const MARKS_BYTES: usize = MOST_STRIPES * WORD_BYTES;
 
-#[derive(Debug, Clone, Copy)]
+const SUSPECT: usize = 0;
+const JOURNAL: usize = SUSPECT + WORD_BYTES;
+const FLUSH: usize = JOURNAL + 2 * JOURNAL_BYTES;
+const COMMITS: usize = FLUSH + 2 * FLUSH_BYTES;
+const MARKS: usize = COMMITS + MOST_STRIPES * 2 * COMMIT_BYTES;
+pub const STATE_BYTES: usize = MARKS + 2 * MARKS_BYTES;
+
+#[derive(Debug, Clone)]
 pub struct State {
-    pub head: Head,
-    pub tail: Tail,
-}
-
-/// Written under the flush lock.
-#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
-pub struct Head {
-    /// Changes with each recovery. Whatever was read or cached before it may be wrong.
-    pub generation: u64,
-    pub cache_token: u128,
-    pub phase: Phase,
-    /// A checkpoint has begun to flush the plain files. Left behind, nobody knows whether that failed.
-    pub is_flushing_files: bool,
-    /// Records before this are in the plain files.
-    pub applied: Position,
-    /// The journal is durable up to this offset.
-    pub flushed: u64,
-    /// Each applied record toggles its stripes here.
-    pub stripes: Stripes,
-    /// The ring's length, had it never wrapped. It moves before files change...
-    pub ring_claimed: u64,
-    /// ...and this follows when they have changed.
-    pub ring_published: u64,
+    pub journal: JournalState,
+    /// The commits that have a record and are not finished.
+    pub commits: Vec<Commit>,
 }
 
 /// Written under the journal lock.
-#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
-pub struct Tail {
+#[derive(Debug, Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct JournalState {
+    /// Changes with each recovery. Whatever was read or cached before it may be wrong.
+    pub generation: u64,
+    /// Whose page cache holds what is not flushed.
+    pub mount: Mount,
     pub end: Position,
-    /// The end of the last record that must be flushed before it is applied.
-    pub durable_end: u64,
-    /// Each written record toggles its stripes here.
-    pub stripes: Stripes,
     pub capacity: u64,
     /// When the first record of this epoch was written.
     pub oldest_ns: i64,
     /// A record erases something, so the next checkpoint wipes the journal.
     pub erases: bool,
+    /// The last checkpoint carried records over.
+    pub has_carried: bool,
+    pub checkpoint: CheckpointPhase,
     /// The stripes of records that are being written. Left behind, the journal may go on past `end`.
     pub uncounted: Stripes,
-}
-
-impl Tail {
-    /// Moves on to `end`, past a record.
-    pub fn count(&mut self, record: &Record, end: Position, is_durable: bool) {
-        if self.end.is_start() {
-            self.oldest_ns = record.time_ns;
-        }
-        if is_durable {
-            self.durable_end = end.offset;
-        }
-        self.end = end;
-        self.stripes ^= record.stripes;
-        self.erases |= record.erases();
-    }
+    /// The lowest stripe of each commit that may be unfinished.
+    pub slots: Stripes,
+    /// The ring's length, had it never wrapped. It moves before the ring is written...
+    pub ring_claimed: u64,
+    /// ...and this follows.
+    pub ring_end: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub enum Phase {
+pub enum CheckpointPhase {
     Idle,
-    /// The journal is being flushed. Left behind, it means that nobody knows whether the flush failed.
-    Flushing,
-    /// A checkpoint has flushed every file, and is starting a new epoch.
-    Resetting,
-    /// A flush has failed, or recovery has not finished.
-    Suspect,
+    /// Left behind, it means that nobody knows whether a flush of the plain files failed.
+    FlushingFiles,
+    /// Everything is durable outside the journal, and the next epoch is being started.
+    StartingEpoch,
 }
 
-/// A place in the ring.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
-pub struct RingPosition {
-    pub generation: u64,
-    pub offset: u64,
+/// Written under the flush lock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct FlushState {
+    /// The journal is durable up to this epoch and offset.
+    pub durable: (u64, u64),
+    /// Left behind, it means that a flush failed, or that nobody knows.
+    pub is_flushing: bool,
+}
+
+/// Written by the holder of the commit's stripes, in the slot of the lowest.
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Commit {
+    pub stripes: Stripes,
+    pub start: Position,
+    /// Where the ring names its folders.
+    pub ring: Range<u64>,
+    pub phase: CommitPhase,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum CommitPhase {
+    /// Its record may not be durable. No file has changed, and readers do not see it.
+    Written,
+    /// Readers see all of it, and take from its record what the files may lack.
+    Applying,
+    Finished,
+}
+
+/// What the holder of a stripe leaves there for those who come after it.
+#[derive(Clone, Copy)]
+pub enum Mark {
+    /// One of the stripe's folders may be held up by a file that cannot be written.
+    Held,
+    /// A new folder may be half built.
+    Building,
+}
+
+impl JournalState {
+    /// Whether no record is needed any more.
+    pub fn is_empty(&self) -> bool {
+        self.end.is_start() && !self.has_carried && self.uncounted == 0
+    }
 }
 
 impl State {
-    /// The stripes of the records not yet applied. A stripe has at most one, as its writer holds the lock.
-    pub fn pending(&self) -> Stripes {
-        if self.head.phase == Phase::Resetting { 0 } else { self.head.stripes ^ self.tail.stripes }
+    /// The stripes of every commit under way that has any of `stripes`.
+    pub fn unfinished_on(&self, stripes: Stripes) -> Stripes {
+        let commits = self.commits.iter().filter(|commit| commit.stripes & stripes != 0);
+        commits.fold(0, |all, commit| all | commit.stripes)
     }
+}
 
-    pub fn is_applying(&self) -> bool {
-        self.head.ring_claimed != self.head.ring_published
-    }
-
-    pub fn ring_position(&self) -> RingPosition {
-        RingPosition { generation: self.head.generation, offset: self.head.ring_published }
+impl Commit {
+    pub fn slot(&self) -> Stripes {
+        1 << self.stripes.trailing_zeros()
     }
 }
 
 #[derive(Clone)]
-pub struct StateFile {
-    pub memory: SharedMemory,
-    pub ring_bytes: u64,
-}
+pub struct StateFile(pub SharedMemory);
 
 impl StateFile {
-    /// `None` if the file is new or damaged.
+    /// `None` if the file is new or damaged, or the store is suspect.
     pub fn read(&self) -> Option<State> {
-        let mut head: Head = self.memory.load(HEAD)?;
-        loop {
-            let tail: Tail = self.memory.load(TAIL)?;
-            if head.applied.epoch == tail.end.epoch || matches!(head.phase, Phase::Resetting | Phase::Suspect)
-            {
-                return Some(State { head, tail });
+        let journal = self.journal()?;
+        let mut commits = Vec::new();
+        for slot in stripes::numbers(journal.slots) {
+            let commit: Commit = self.0.load::<_, COMMIT_BYTES>(COMMITS + slot * 2 * COMMIT_BYTES)?;
+            // The slot may have gone to a later commit since the line above.
+            if commit.phase != CommitPhase::Finished && commit.ring.end <= journal.ring_end {
+                commits.push(commit);
             }
-            // A whole checkpoint may have come between the two reads.
-            head = self.memory.load(HEAD).filter(|again: &Head| {
-                (again.applied.epoch, again.phase) != (head.applied.epoch, head.phase)
-            })?;
         }
+        (!self.is_suspect()).then_some(State { journal, commits })
     }
 
-    pub fn generation(&self) -> Option<u64> {
-        self.memory.load(HEAD).map(|head: Head| head.generation)
+    pub fn journal(&self) -> Option<JournalState> {
+        self.0.load::<_, JOURNAL_BYTES>(JOURNAL)
     }
 
-    pub fn write_head(&self, head: &Head) {
-        self.memory.store(head, HEAD);
+    pub fn write_journal(&self, journal: &JournalState) -> Result<()> {
+        self.0.store::<JOURNAL_BYTES>(journal, JOURNAL)
     }
 
-    pub fn write_tail(&self, tail: &Tail) {
-        self.memory.store(tail, TAIL);
+    pub fn flush(&self) -> FlushState {
+        self.0.load::<_, FLUSH_BYTES>(FLUSH).unwrap_or_default()
     }
 
-    /// Tells readers that `folders` are about to change. Writing the head with `ring_published` moved up
-    /// tells them that it is over.
-    pub fn announce<'a>(&self, head: &mut Head, folders: impl Iterator<Item = &'a Folder>) {
-        let mut entries = folders.flat_map(|folder| [folder.path(), "\0"]).collect::<String>().into_bytes();
-        let end = head.ring_published + entries.len().next_multiple_of(WORD_BYTES) as u64;
-        // An attempt that died may have claimed more. Padding fills that up.
-        head.ring_claimed = head.ring_claimed.max(end);
-        entries.resize((head.ring_claimed - head.ring_published) as usize, 0);
-        self.write_head(head);
-        // With more than the ring holds, every reader rescans.
-        if entries.len() as u64 <= self.ring_bytes {
-            let (start, room) = self.ring_at(head.ring_published, entries.len());
-            self.memory.write(&entries[..room], start);
-            self.memory.write(&entries[room..], RING_START);
-        }
+    pub fn write_flush(&self, flush: &FlushState) -> Result<()> {
+        self.0.store::<FLUSH_BYTES>(flush, FLUSH)
     }
 
-    /// The folders that changed between `from` and `to`, or `None` if the ring no longer knows.
-    pub fn changed(&self, from: RingPosition, to: RingPosition) -> Option<Vec<Folder>> {
-        let len = to.offset.wrapping_sub(from.offset);
-        if from.generation != to.generation || len > self.ring_bytes || !len.is_multiple_of(WORD_BYTES as u64)
-        {
-            return None;
-        }
-        let mut entries = vec![0; len as usize];
-        let (start, room) = self.ring_at(from.offset, entries.len());
-        self.memory.read(&mut entries[..room], start);
-        self.memory.read(&mut entries[room..], RING_START);
-        let now = self.read()?.head;
-        let is_intact =
-            now.generation == from.generation && now.ring_claimed - from.offset <= self.ring_bytes;
-        let entries = is_intact.then(|| String::from_utf8_lossy(&entries))?;
-        Some(entries.split('\0').filter(|path| !path.is_empty()).map(Folder::at).collect())
+    pub fn write_commit(&self, commit: &Commit) -> Result<()> {
+        let slot = commit.stripes.trailing_zeros() as usize;
+        self.0.store::<COMMIT_BYTES>(commit, COMMITS + slot * 2 * COMMIT_BYTES)
     }
 
-    /// Where `offset` lies in the memory, and how many of `len` bytes fit before the ring wraps.
-    fn ring_at(&self, offset: u64, len: usize) -> (usize, usize) {
-        let start = offset % self.ring_bytes;
-        (RING_START + start as usize, len.min((self.ring_bytes - start) as usize))
+    /// Whether a flush has failed, or recovery has not finished. Anyone may set it, and recovery clears it.
+    pub fn is_suspect(&self) -> bool {
+        self.word(SUSPECT)
     }
+
+    pub fn set_suspect(&self, is_suspect: bool) -> Result<()> {
+        self.set_word(SUSPECT, is_suspect)
+    }
+
+    /// Those of `among` that have the mark.
+    pub fn marked(&self, mark: Mark, among: Stripes) -> Stripes {
+        let marked = stripes::numbers(among).filter(|&stripe| self.word(mark_offset(mark, stripe)));
+        marked.fold(0, |all, stripe| all | 1 << stripe)
+    }
+
+    pub fn set_mark(&self, mark: Mark, stripes: Stripes, is_set: bool) -> Result<()> {
+        stripes::numbers(stripes).try_for_each(|stripe| self.set_word(mark_offset(mark, stripe), is_set))
+    }
+
+    /// For recovery: forgets every flush, commit and mark.
+    pub fn clear(&self) -> Result<()> {
+        self.0.write(&vec![0; STATE_BYTES - FLUSH], FLUSH)
+    }
+
+    fn word(&self, offset: usize) -> bool {
+        let mut word = [0; WORD_BYTES];
+        self.0.read(&mut word, offset);
+        word != [0; WORD_BYTES]
+    }
+
+    fn set_word(&self, offset: usize, is_set: bool) -> Result<()> {
+        self.0.write(&u64::from(is_set).to_le_bytes(), offset)
+    }
+}
+
+fn mark_offset(mark: Mark, stripe: usize) -> usize {
+    MARKS + mark as usize * MARKS_BYTES + stripe * WORD_BYTES
 }

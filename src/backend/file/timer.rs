@@ -4,9 +4,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::backend::file::engine::{Engine, log_failure};
-use crate::backend::file::shared::state::State;
-use crate::error::Result;
+use super::engine::Engine;
 use crate::sync;
 
 #[derive(Default)]
@@ -22,7 +20,6 @@ struct Shared {
 struct Status {
     /// This handle has committed since the thread last looked at the journal.
     is_armed: bool,
-    has_committed: bool,
     is_stopped: bool,
     thread: Option<JoinHandle<()>>,
 }
@@ -30,8 +27,9 @@ struct Status {
 impl Timer {
     pub fn arm(&self, engine: &Arc<Engine>) {
         let mut status = sync::lock(&self.0.status);
-        status.has_committed = true;
-        if std::mem::replace(&mut status.is_armed, true) || engine.config.tuning.checkpoint_after.is_none() {
+        if std::mem::replace(&mut status.is_armed, true)
+            || engine.setup.config.tuning.checkpoint_after.is_none()
+        {
             return;
         }
         if status.thread.is_none() {
@@ -45,15 +43,13 @@ impl Timer {
         self.0.changed.notify_one();
     }
 
-    /// Ends the thread, and says whether this handle ever committed.
-    pub fn stop(&self) -> bool {
+    pub fn stop(&self) {
         let mut status = sync::lock(&self.0.status);
         status.is_stopped = true;
-        let (thread, has_committed) = (status.thread.take(), status.has_committed);
+        let thread = status.thread.take();
         drop(status);
         self.0.changed.notify_one();
         thread.map(JoinHandle::join);
-        has_committed
     }
 }
 
@@ -73,29 +69,7 @@ impl Shared {
             }
             status.is_armed = false;
             drop(status);
-            left = log_failure(checkpoint_if_due(engine)).flatten();
+            left = engine.checkpoint_if_due();
         }
     }
-}
-
-/// Returns how long to wait before looking again, unless the journal is empty.
-fn checkpoint_if_due(engine: &Engine) -> Result<Option<Duration>> {
-    // A store that was removed meanwhile must not be made again.
-    if engine.root.stat(crate::backend::file::disk::paths::JOURNAL)?.is_none() {
-        return Ok(None);
-    }
-    match engine.snapshot()?.live.and_then(|(_, state)| time_left(engine, &state)) {
-        Some(Duration::ZERO) => engine.checkpoint().map(|()| None),
-        left => Ok(left),
-    }
-}
-
-/// How long until a checkpoint is due, if one will be.
-pub fn time_left(engine: &Engine, state: &State) -> Option<Duration> {
-    let after = engine.config.tuning.checkpoint_after.filter(|_| !state.tail.end.is_start())?;
-    // A clock that stepped back must not put it off.
-    Some(
-        after
-            .saturating_sub(Duration::from_nanos(engine.root.disk().now_ns().abs_diff(state.tail.oldest_ns))),
-    )
 }

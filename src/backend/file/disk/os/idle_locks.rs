@@ -15,14 +15,14 @@ static IDLE: AtomicUsize = AtomicUsize::new(0);
 #[derive(Clone, Copy, PartialEq)]
 pub struct Tag {
     path: u128,
-    open_id: u64,
+    generation: u64,
     forks: Forks,
 }
 
 impl Tag {
     /// `None` if forks cannot be counted.
-    pub fn now(path: &str, open_id: u64) -> Option<Self> {
-        Some(Self { path: xxhash_rust::xxh3::xxh3_128(path.as_bytes()), open_id, forks: Forks::now()? })
+    pub fn now(path: &str, generation: u64) -> Option<Self> {
+        Some(Self { path: xxhash_rust::xxh3::xxh3_128(path.as_bytes()), generation, forks: Forks::now()? })
     }
 }
 
