@@ -72,6 +72,13 @@ pub fn file_without_hard_links(omitted: Option<Flush>) -> Verdict {
     Ok(())
 }
 
+pub fn erasure(omitted: Option<Flush>) -> Verdict {
+    let scene = Scene::new(omitted);
+    say(&scene.store, &["a"], "secret").unwrap();
+    scene.store.sessions().delete("a").unwrap();
+    scene.cut_now(|_, files| Ok(files.grep("secret").is_empty()))
+}
+
 pub fn torn_tail(omitted: Option<Flush>) -> Verdict {
     const FRAGMENT: &str = r#"{"seq":2,"id":"a fragment"#;
     let scene = Scene::new(omitted);
@@ -90,6 +97,7 @@ fn each_scenario_holds_with_every_flush_in_place() {
         private_directory_removed,
         unopenable_file,
         file_without_hard_links,
+        erasure,
         torn_tail,
     ] {
         scenario(None).unwrap();

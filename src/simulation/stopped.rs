@@ -105,3 +105,20 @@ fn a_stopped_reader_holds_up_no_writer() {
     };
     System::ALL.into_iter().for_each(|system| stop_at_every_call(system, read, write, |_, ()| {}));
 }
+
+#[test]
+fn asking_the_time_and_making_a_backup_never_wait() {
+    let read = |scene: &Scene| {
+        let (began, store) = (scene.machine.state().elapsed, scene.other_process());
+        store.scope().now().unwrap();
+        #[cfg(feature = "backup")]
+        store.backup(tempfile::tempdir().unwrap().path().join("backup"), |_| {}).unwrap();
+        assert_eq!(scene.machine.state().elapsed, began);
+    };
+    stop_at_every_call(
+        System::Linux,
+        |store| assert!(store.sessions().delete("a").unwrap()),
+        read,
+        |_, ()| {},
+    );
+}

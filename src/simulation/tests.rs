@@ -112,7 +112,7 @@ omissions! {
     File: omitting_the_file_flush_is_noticed by random_workloads;
     Directory: omitting_the_directory_flush_is_noticed by random_workloads;
     Drive: omitting_the_flush_of_the_drives_cache_is_noticed by random_workloads;
-    Wiped: omitting_the_flush_of_a_wiped_journal_is_noticed by random_workloads;
+    Wiped: omitting_the_flush_of_a_wiped_journal_is_noticed by scenarios::erasure;
     Saved: omitting_the_flush_of_saved_records_is_noticed by obstacles::power_cut_while_held_up;
     Copied: omitting_the_flush_of_a_copy_is_noticed by scenarios::file_without_hard_links;
     Many: omitting_the_file_system_flush_is_noticed by random_workloads;

@@ -94,6 +94,11 @@ impl<'a> Spool<'a> {
                 // The backend remembers only so many changes.
                 changed.poll()?;
             }
+            changed.poll()?;
+            // With no commit during the round, what has been read is of one moment, and no lock is needed.
+            if changed.folders.as_ref().is_some_and(BTreeSet::is_empty) {
+                return Ok(());
+            }
             // Once a round no longer halves the work, the writers are as fast as this.
             if folders.len() * 2 >= std::mem::replace(&mut before, folders.len()) {
                 break;

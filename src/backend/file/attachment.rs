@@ -55,7 +55,10 @@ impl Attachment {
                 }
             }
             let detached = Detached::new(setup, files, seen_state, writers, has_marker)?;
-            return Ok(Self::Detached(Arc::new(detached)));
+            // Otherwise another process has recovered the store, and the records that were read may be its new ones.
+            if detached.has_same_state() {
+                return Ok(Self::Detached(Arc::new(detached)));
+            }
         }
     }
 }
@@ -113,7 +116,7 @@ impl Detached {
     /// Whether nothing has been committed or recovered since the store was found like this.
     pub fn is_unchanged(&self, setup: &Setup) -> Result<bool> {
         if let Some(files) = &self.files
-            && (!files.is_current()? || Some(state_of(files)) != self.seen_state)
+            && (!files.is_current()? || !self.has_same_state())
         {
             return Ok(false);
         }
@@ -124,6 +127,10 @@ impl Detached {
         };
         let has_grown = end.map(|end| journal.read(end)).transpose()?.flatten().is_some();
         Ok(!has_grown && journal.epoch()? == epoch)
+    }
+
+    fn has_same_state(&self) -> bool {
+        self.files.as_ref().is_none_or(|files| Some(state_of(files)) == self.seen_state)
     }
 
     pub fn summary_cache(&self) -> &SummaryCache {

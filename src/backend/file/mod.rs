@@ -148,7 +148,10 @@ impl Backend for FileBackend {
 
     fn lock(&self, folders: &[Folder]) -> Result<Box<dyn Txn + '_>> {
         let instance = self.writer()?;
-        Ok(Box::new(FolderView::to_write(instance, instance.engine.lock_to_write(folders)?)))
+        Ok(Box::new(match folders {
+            [] => FolderView::unlocked(instance),
+            _ => FolderView::to_write(instance, instance.engine.lock_to_write(folders)?),
+        }))
     }
 
     fn stage(&self, content: &mut dyn Read) -> Result<Staged> {

@@ -227,7 +227,7 @@ impl<'a> Applier<'a> {
     /// After a power cut, a stamp may also be one that Sheaf's own lost writes have left.
     fn is_a_persons(&self, found: Stamp, plan: &EntryPlan) -> bool {
         // On FAT, inodes do not outlive the mount.
-        let is_known = if self.is_recovery { is_copy } else { is_same_version };
+        let is_known = if self.is_recovery { is_copy } else { is_no_later_version };
         (!self.is_recovery || found.modified_ns > plan.time_ns)
             && !plan.known_stamps.iter().any(|known| is_known(*known, found))
     }
@@ -396,6 +396,11 @@ fn is_refused_name(error: &Error) -> bool {
 /// Links and renames move a file's change time, so that is left out.
 fn is_same_version(a: Stamp, b: Stamp) -> bool {
     (a.inode, a.len, a.modified_ns) == (b.inode, b.len, b.modified_ns)
+}
+
+/// A checkpoint that writes a file over itself puts its time back afterwards, and `known` may be from in between.
+fn is_no_later_version(known: Stamp, found: Stamp) -> bool {
+    (known.inode, known.len) == (found.inode, found.len) && found.modified_ns <= known.modified_ns
 }
 
 /// In a store that has been copied, every file has another inode.

@@ -108,6 +108,7 @@ fn flush_and_carry_over(
     if let Some(path) = unflushed.iter().find(|path| folder_of(&*files.setup.schema, path).is_none()) {
         return root.at(path, Err(std::io::Error::other("it cannot be opened to be flushed")));
     }
+    files.check_current()?;
     let is_all_durable = pending.commits.is_empty() && pending.held.is_empty() && unflushed.is_empty();
     // Even an empty file tells which epoch is the latest, should the journal's header be torn.
     if !is_all_durable || saved::has_records(root)? {

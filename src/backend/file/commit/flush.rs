@@ -11,7 +11,7 @@ use crate::backend::file::journal::record::Record;
 use crate::backend::file::journal::saved;
 use crate::backend::file::shared::files::{EngineFiles, overtaken};
 use crate::backend::file::shared::lock::Wait;
-use crate::backend::file::shared::state::{FlushState, JournalState};
+use crate::backend::file::shared::state::{CheckpointPhase, FlushState, JournalState};
 use crate::error::Result;
 use crate::sync;
 
@@ -38,7 +38,9 @@ fn flush_journal(files: &EngineFiles, last: &Position) -> Result<bool> {
             return Ok(true);
         }
         if is_held {
-            return if flush.is_flushing { Ok(false) } else { flush_up_to(files, flush, &journal) };
+            // A flush of the journal that has failed may have dropped the record, and the next would not say so.
+            let is_in_doubt = flush.is_flushing || journal.checkpoint == CheckpointPhase::StartingEpoch;
+            return if is_in_doubt { Ok(false) } else { flush_up_to(files, flush, &journal) };
         }
         // A holder that is still where it was at the last commit is not waited for again.
         if *sync::lock(&files.stalled_flush) == Some(flush) || !wait.pause() {

@@ -123,6 +123,7 @@ impl<'a> JournalLock<'a> {
             true => files.locks().acquire(paths::FLUSH_LOCK, LockMode::Exclusive, Duration::ZERO).ok(),
             false => None,
         };
+        files.check_current()?;
         // If this flush fails, the phase stays, and the next holder of the lock writes the header again.
         files.journal.begin_epoch(start.epoch)?;
         if doubt.is_some() {

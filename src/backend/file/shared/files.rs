@@ -124,6 +124,11 @@ impl EngineFiles {
             && self.has_current_journal()?)
     }
 
+    /// For after a long step. A writer on another mount may have taken this one for dead meanwhile.
+    pub fn check_current(&self) -> Result<()> {
+        if self.is_current()? { Ok(()) } else { Err(overtaken()) }
+    }
+
     pub fn has_current_journal(&self) -> Result<bool> {
         Ok(identity(self.root(), paths::JOURNAL)?.is_some_and(|found| found.id == self.journal_id))
     }
@@ -152,7 +157,7 @@ pub fn unsettled(root: &Root) -> Error {
 }
 
 pub fn overtaken() -> Error {
-    Error::Busy("a flush failed or `.sheaf` was removed during this write".into())
+    Error::Busy("a flush failed, or `.sheaf` was removed or taken over, during this write".into())
 }
 
 fn identity(root: &Root, path: &str) -> Result<Option<crate::backend::file::disk::Identity>> {

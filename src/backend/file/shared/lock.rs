@@ -10,6 +10,9 @@ use crate::backend::file::disk::root::{Handle, Root};
 use crate::backend::file::disk::{LockMode, OpenMode, paths};
 use crate::error::{Error, Result};
 
+/// How long a stripe is first waited for while others are kept locked.
+const FIRST_PATIENCE: Duration = Duration::from_millis(50);
+
 /// Takes a store's locks.
 #[derive(Clone, Copy)]
 pub struct Locks<'a> {
@@ -32,23 +35,49 @@ impl Locks<'_> {
 
     /// Fails with [`Error::Busy`] if it is not had within `timeout`.
     pub fn acquire(&self, path: &str, mode: LockMode, timeout: Duration) -> Result<Lock> {
+        self.acquire_within(path, mode, timeout)?.ok_or_else(|| self.busy(path, timeout))
+    }
+
+    /// Takes all of them or none. It does not wait long for one while it keeps others, since that would pass a stopped
+    /// process's hold on one chat on to many.
+    pub fn stripes(&self, stripes: Stripes, mode: LockMode, timeout: Duration) -> Result<Vec<Lock>> {
+        let began = self.root.disk().elapsed();
+        let time_left = || timeout.saturating_sub(self.root.disk().elapsed() - began);
+        let mut patience = FIRST_PATIENCE;
+        'attempt: loop {
+            let mut locks = Vec::new();
+            for path in stripes::numbers(stripes).map(paths::stripe_lock) {
+                let wait = if locks.is_empty() { time_left() } else { time_left().min(patience) };
+                if let Some(lock) = self.acquire_within(&path, mode, wait)? {
+                    locks.push(lock);
+                    continue;
+                }
+                drop(locks);
+                if time_left().is_zero() || self.acquire_within(&path, mode, time_left())?.is_none() {
+                    return Err(self.busy(&path, timeout));
+                }
+                // Its holder was only slow.
+                patience *= 2;
+                continue 'attempt;
+            }
+            return Ok(locks);
+        }
+    }
+
+    fn acquire_within(&self, path: &str, mode: LockMode, timeout: Duration) -> Result<Option<Lock>> {
         let mut lock = self.open(path)?;
         let mut wait = Wait::new(self.root, timeout);
         while !lock.try_acquire(mode)? {
             if !wait.pause() {
-                let path = self.root.path().join(path);
-                let cause =
-                    format!("another process or thread kept {} locked for {timeout:?}", path.display());
-                return Err(Error::Busy(cause));
+                return Ok(None);
             }
         }
-        Ok(lock)
+        Ok(Some(lock))
     }
 
-    pub fn stripes(&self, stripes: Stripes, mode: LockMode, timeout: Duration) -> Result<Vec<Lock>> {
-        stripes::numbers(stripes)
-            .map(|stripe| self.acquire(&paths::stripe_lock(stripe), mode, timeout))
-            .collect()
+    fn busy(&self, path: &str, timeout: Duration) -> Error {
+        let path = self.root.path().join(path);
+        Error::Busy(format!("another process or thread kept {} locked for {timeout:?}", path.display()))
     }
 
     /// The stripes that have a lock file. Nobody holds any other, and a new store has none.
