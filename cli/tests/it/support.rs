@@ -1,7 +1,7 @@
 //! Runs the command on a store in a temporary directory.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
@@ -18,7 +18,11 @@ pub struct Outcome {
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self::within(&std::env::temp_dir())
+    }
+
+    pub fn within(directory: &Path) -> Self {
+        Self(tempfile::tempdir_in(directory).unwrap())
     }
 
     /// The store is `data`, which does not exist at first.

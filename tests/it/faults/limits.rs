@@ -7,15 +7,11 @@ use super::site::Site;
 #[track_caller]
 fn assert_refused(limit: &str, write: impl FnOnce(&Store) -> Result<()>) {
     let site = Site::with_chats(&["a"]);
-    let (store, plain_files) = (site.open(), || {
-        let mut files = site.contents();
-        files.retain(|path, _| !path.ends_with(".sheaf/state"));
-        files
-    });
-    let before = plain_files();
+    let store = site.open();
+    let before = site.stored_contents();
     let error = write(&store).unwrap_err();
     assert!(matches!(error, Error::TooLarge { .. }) && error.to_string().contains(limit), "{error}");
-    assert!(plain_files() == before);
+    assert!(site.stored_contents() == before);
 }
 
 fn nested(depth: usize) -> Json {

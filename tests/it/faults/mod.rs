@@ -4,8 +4,10 @@
 
 mod content;
 mod freshness;
+mod killed;
 mod limits;
 mod listing;
+pub mod litter;
 mod locations;
 mod logs;
 mod memory;
@@ -14,6 +16,7 @@ mod opening;
 mod outside_edits;
 #[cfg(unix)]
 pub mod processes;
+mod readers;
 mod repair;
 mod saved_files;
 pub mod site;

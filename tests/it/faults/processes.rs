@@ -1,4 +1,4 @@
-//! Cases that need real processes, or that change the one that they run in.
+//! Cases that need `fork`, or Unix users, modes and limits.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use rustix::process::{Resource, Rlimit};
-use sheafdb::{Agent, Error, NewMessage, NewSession, SessionId, Store, Upload};
+use sheafdb::{Error, NewMessage, NewSession, SessionId, Store, Upload};
 use walkdir::WalkDir;
 
 use super::opening::{open_read_only, use_read_only};
@@ -36,32 +36,6 @@ fn give_up_root() {
     const NOBODY: u32 = 65534;
     // SAFETY: it takes a number, and touches no memory.
     assert!(!rustix::process::geteuid().is_root() || unsafe { libc::setuid(NOBODY) } == 0);
-}
-
-#[test]
-fn eight_processes_append_and_increment_200_times_each_and_lose_nothing() {
-    if let Some(root) = worker() {
-        let store = Store::open(root).unwrap();
-        for round in 0..200 {
-            say(&store, "a", "more");
-            store.collection::<u64>("counters").update("n", |counter| counter.value += 1).unwrap();
-            if round < 20 {
-                let created = store.agents().create(Agent::named(format!("agent {round}")));
-                assert!(matches!(created, Ok(_) | Err(Error::AlreadyExists { .. })));
-            }
-        }
-        return;
-    }
-    let site = Site::with_chats(&["a"]);
-    site.open().collection::<u64>("counters").save(("n", 0)).unwrap();
-    [(); 8].map(|()| spawn(site.root())).into_iter().for_each(|child| drop(finish(child)));
-    let store = site.open();
-    assert!(
-        store.messages("a").all().unwrap().whole().unwrap().iter().map(|message| message.seq).eq(1..=1603)
-    );
-    assert_eq!(site.read("a", LOG).lines().count(), 1603);
-    assert_eq!(store.collection::<u64>("counters").get("n").unwrap().unwrap().value, 1600);
-    assert_eq!(store.agents().list().fetch().unwrap().len(), 20);
 }
 
 #[test]

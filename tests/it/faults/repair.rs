@@ -20,7 +20,7 @@ fn check_names_file_line_and_remedy_and_repair_can_be_run_twice() {
     fs::remove_dir_all(site.chat("c")).unwrap();
     copy_tree(&site.chat("healthy"), &site.chat("healthy (Copy)"));
     let store = site.open();
-    let before = site.contents();
+    let before = site.stored_contents();
     let findings = store.check().unwrap();
     let expected = [
         ("a/messages.jsonl", Some(2)),
@@ -30,7 +30,7 @@ fn check_names_file_line_and_remedy_and_repair_can_be_run_twice() {
     ];
     assert_eq!(places(&findings), expected);
     assert!(findings.iter().all(|finding| finding.repair.is_some()));
-    assert!(before.iter().all(|(path, bytes)| path.ends_with("state") || fs::read(path).unwrap() == *bytes));
+    assert!(before.iter().all(|(path, bytes)| fs::read(path).unwrap() == *bytes));
 
     assert_eq!(store.repair().unwrap(), findings);
     assert!(site.has_set_aside("two, with a typo") && site.has_set_aside("a lost title"));
@@ -39,11 +39,9 @@ fn check_names_file_line_and_remedy_and_repair_can_be_run_twice() {
     assert_eq!((texts(&store, "a"), texts(&store, "b").len()), (vec!["one".into(), "three".into()], 3));
 
     store.checkpoint().unwrap();
-    let repaired = site.contents();
+    let repaired = site.stored_contents();
     assert_eq!((store.repair().unwrap(), store.check().unwrap()), Default::default());
-    assert!(
-        repaired.iter().all(|(path, bytes)| path.ends_with("state") || fs::read(path).unwrap() == *bytes)
-    );
+    assert!(repaired.iter().all(|(path, bytes)| fs::read(path).unwrap() == *bytes));
 }
 
 #[test]

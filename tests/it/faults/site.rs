@@ -78,6 +78,13 @@ impl Site {
         files_in(&self.root()).into_iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()
     }
 
+    /// The same, without the files that an open handle changes although nothing is stored.
+    pub fn stored_contents(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let mut files = self.contents();
+        files.retain(|path, _| !["state", "heartbeat", "lock"].iter().any(|name| path.ends_with(name)));
+        files
+    }
+
     pub fn holders_of(&self, text: impl AsRef<[u8]>) -> Vec<PathBuf> {
         let holds = |bytes: &[u8]| memchr::memmem::find(bytes, text.as_ref()).is_some();
         self.contents().into_iter().filter(|(_, bytes)| holds(bytes)).map(|(path, _)| path).collect()

@@ -4,9 +4,10 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sheafdb::{Agent, Error, NewMessage, Result, SessionId, Store};
+use sheafdb::{Agent, Error, NewMessage, Result, SessionId, Store, Transaction};
 
-use super::site::{Site, say, sidebar};
+use super::site::{LOG, PATIENCE, Site, say, sidebar};
+use crate::processes::{finish, spawn, worker};
 
 fn race<T: Send>(site: &Site, write: impl Fn(&Store) -> Result<T> + Sync) -> Vec<Error> {
     let start = Barrier::new(2);
@@ -71,4 +72,49 @@ fn a_lock_that_stays_taken_is_a_timely_error() {
     });
     assert!(matches!(refused, Ok(Err(Error::Busy(_)))));
     assert_eq!(say(&impatient, "a", "four").seq, 4);
+}
+
+#[test]
+fn a_commit_that_waits_for_one_chat_does_not_keep_writers_from_its_others() {
+    // Whichever of the two is locked first.
+    for (held, free) in [("a", "b"), ("b", "a")] {
+        let site = Site::with_chats(&["a", "b"]);
+        let patient = Store::options().lock_timeout(PATIENCE).open(site.root()).unwrap();
+        let impatient = Store::options().lock_timeout(Duration::from_secs(5)).open(site.root()).unwrap();
+        let (a, b) = (SessionId::from("a"), SessionId::from("b"));
+        std::thread::scope(|scope| {
+            let hold = |_: &Transaction| {
+                scope.spawn(|| patient.transaction(&[&a, &b], |_| Ok(())).unwrap());
+                std::thread::sleep(Duration::from_millis(200));
+                impatient.messages(free).append(NewMessage::user("four"))
+            };
+            site.open().transaction(&[&SessionId::from(held)], hold).unwrap();
+        });
+    }
+}
+
+#[test]
+fn eight_processes_append_and_increment_200_times_each_and_lose_nothing() {
+    if let Some(root) = worker() {
+        let store = Store::open(root).unwrap();
+        for round in 0..200 {
+            say(&store, "a", "more");
+            store.collection::<u64>("counters").update("n", |counter| counter.value += 1).unwrap();
+            if round < 20 {
+                let created = store.agents().create(Agent::named(format!("agent {round}")));
+                assert!(matches!(created, Ok(_) | Err(Error::AlreadyExists { .. })));
+            }
+        }
+        return;
+    }
+    let site = Site::with_chats(&["a"]);
+    site.open().collection::<u64>("counters").save(("n", 0)).unwrap();
+    [(); 8].map(|()| spawn(site.root())).into_iter().for_each(|child| drop(finish(child)));
+    let store = site.open();
+    assert!(
+        store.messages("a").all().unwrap().whole().unwrap().iter().map(|message| message.seq).eq(1..=1603)
+    );
+    assert_eq!(site.read("a", LOG).lines().count(), 1603);
+    assert_eq!(store.collection::<u64>("counters").get("n").unwrap().unwrap().value, 1600);
+    assert_eq!(store.agents().list().fetch().unwrap().len(), 20);
 }

@@ -7,7 +7,7 @@ use sheafdb::testing::{Throwaway, contents};
 use sheafdb::*;
 
 use super::frozen;
-use crate::faults::site::{LOG, Site, texts};
+use crate::faults::site::{LOG, Site};
 use crate::processes::{finish, spawn, worker};
 
 const CHATS: usize = 150;
@@ -147,7 +147,7 @@ fn a_linked_file_is_backed_up_and_one_that_cannot_be_is_named() {
     fs::write(latin(b"caf\xe9.txt"), "text").and_then(|()| fs::create_dir(latin(b"\xe9t\xe9"))).unwrap();
     assert_eq!(store.backup(&file, |_| {}).unwrap().left_out.len(), 2);
     let restored = restored(&file);
-    assert_eq!(texts(&restored, "a"), ["one", "two", "three"]);
+    assert_eq!(crate::faults::site::texts(&restored, "a"), ["one", "two", "three"]);
     assert_eq!(restored.workspace(&SessionId::from("a")).size(&long_path).unwrap(), Some(4));
     let copied = store.copy_to(&Store::memory(), &CopyOptions::default(), |_| {}).unwrap();
     assert!(copied.left_out[0].problem.contains("not UTF-8"));

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -11,6 +10,7 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 pub const PASSWORD: &str = "hunter2";
+#[cfg(unix)]
 const NOBODY: u32 = 65534;
 
 /// Says that a test was skipped, past the capture of its output. Under CI that is a failure.
@@ -32,7 +32,8 @@ fn find(program: &str) -> Option<PathBuf> {
         .into_iter()
         .chain(debian)
         .chain(["/usr/sbin".into()]);
-    directories.find_map(|directory| Some(directory.join(program)).filter(|path| path.is_file()))
+    let program = Path::new(program).with_extension(env::consts::EXE_EXTENSION);
+    directories.find_map(|directory| Some(directory.join(&program)).filter(|path| path.is_file()))
 }
 
 fn free_port() -> u16 {
@@ -62,6 +63,7 @@ impl Cluster {
     pub fn start() -> Option<Self> {
         find("initdb").or_else(|| skip("initdb, from PostgreSQL,"))?;
         let cluster = Self { directory: tempfile::tempdir().unwrap(), port: free_port(), pooler: None };
+        #[cfg(unix)]
         if rustix::process::geteuid().is_root() {
             std::os::unix::fs::chown(cluster.directory.path(), Some(NOBODY), Some(NOBODY)).unwrap();
         }
@@ -139,7 +141,9 @@ impl Cluster {
     /// The servers refuse to run as root.
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(find(program).unwrap_or_else(|| Path::new(program).into()));
+        #[cfg(unix)]
         if rustix::process::geteuid().is_root() {
+            use std::os::unix::process::CommandExt;
             command.uid(NOBODY).gid(NOBODY);
         }
         command.current_dir(self.directory.path()).env("HOME", self.directory.path()).stdin(Stdio::null());

@@ -2,13 +2,13 @@
 
 #[cfg(feature = "backup")]
 mod backup;
-#[cfg(all(feature = "postgres", unix))]
+#[cfg(feature = "postgres")]
 mod cluster;
 mod copy;
 mod frozen;
 #[cfg(feature = "migrate")]
 mod migrations;
-#[cfg(all(feature = "postgres", unix))]
+#[cfg(feature = "postgres")]
 mod postgres;
 mod prune;
 mod routes;

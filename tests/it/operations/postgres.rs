@@ -10,6 +10,7 @@ use sheafdb::*;
 
 use super::cluster::{Cluster, PASSWORD, fresh, skip, with_database};
 use super::frozen;
+use crate::faults::litter;
 use crate::faults::site::PATIENCE;
 use crate::ports::script;
 use crate::processes::{finish, spawn, worker};
@@ -265,6 +266,7 @@ fn tls_checks_the_issuer_and_no_error_has_the_password() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_killed_writers_lock_in_postgres_is_free_although_its_children_live_on() {
     use crate::faults::processes::kill_a_writer_that_has_children as kill;
     match crate::processes::worker() {
@@ -282,5 +284,14 @@ fn records_go_to_postgres_and_uploads_to_a_volume() {
         frozen::read_every_kind(&store).unwrap();
         assert!(volume.path().join("default/uploads/timetable/content").exists());
         assert!(Store::open(&url).unwrap().uploads().list().fetch().unwrap().is_empty());
+    });
+}
+
+#[test]
+fn what_finder_has_left_in_a_store_is_not_copied() {
+    with_database(|url| {
+        let (site, target) = (litter::littered(), Store::open(fresh(url)).unwrap());
+        assert_eq!(site.open().copy_to(&target, &CopyOptions::default(), |_| {}).unwrap().left_out, []);
+        litter::assert_has_no_litter(&target);
     });
 }

@@ -1,9 +1,21 @@
 //! Commands that run at once, and are killed.
 
+#[cfg(target_os = "linux")]
+mod disks;
+#[cfg(target_os = "linux")]
+mod held_files;
 mod locations;
 #[cfg(target_os = "linux")]
 mod memory;
+#[cfg(target_os = "linux")]
+mod mounts;
+#[cfg(target_os = "linux")]
+mod shared_folder;
 mod steps;
+#[cfg(unix)]
+mod stopped;
+#[cfg(unix)]
+mod writer;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
