@@ -103,22 +103,34 @@ fn fresh_scan(site: &Site) -> [Vec<Arc<SessionHeader>>; 2] {
     answers(&Store::options().access(Access::ReadOnly).open(copy.root()).unwrap())
 }
 
+/// Takes the steps beneath two open handles, of which the second has a watcher.
+fn after(steps: &[(&'static str, Step)]) -> (Site, [Store; 2]) {
+    let site = Site::with_chats(&CHATS[..3]);
+    let stores = [site.open(), Store::options().watch(true).open(site.root()).unwrap()];
+    stores.iter().for_each(|store| drop(sidebar(store)));
+    steps.iter().for_each(|(chat, step)| _ = take(&site, &stores, chat, step));
+    (site, stores)
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(3), failure_persistence: None, max_shrink_time: 1, ..Config::with_cases(96) })]
 
     #[test]
     fn after_random_outside_edits_the_index_equals_a_fresh_scan(steps in steps()) {
-        let site = Site::with_chats(&CHATS[..3]);
-        let stores = [site.open(), Store::options().watch(true).open(site.root()).unwrap()];
-        stores.iter().for_each(|store| drop(sidebar(store)));
-        steps.iter().for_each(|(chat, step)| _ = take(&site, &stores, chat, step));
-        let (expected, [refreshed, watched], began) = (fresh_scan(&site), stores, Instant::now());
-        while answers(&watched) != expected && began.elapsed() < PATIENCE {
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        prop_assert_eq!(&answers(&watched), &expected, "with a watcher");
+        let (site, [refreshed, _]) = after(&steps);
+        let expected = fresh_scan(&site);
         prop_assert_eq!(&answers(&site.open()), &expected, "newly opened");
         refreshed.refresh().unwrap();
         prop_assert_eq!(&answers(&refreshed), &expected, "after a refresh");
+    }
+
+    #[test]
+    fn after_random_outside_edits_a_watcher_catches_up_with_a_fresh_scan(steps in steps()) {
+        let (site, [_, watched]) = after(&steps);
+        let (expected, began) = (fresh_scan(&site), Instant::now());
+        while answers(&watched) != expected && began.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        prop_assert_eq!(&answers(&watched), &expected);
     }
 }

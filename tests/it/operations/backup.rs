@@ -192,8 +192,13 @@ pub fn under_writers(location: &Path) {
                     batch.sessions().delete(&old);
                     batch.collection::<u8>("gone").save((old.as_str(), 0));
                 }
+                let began = std::time::Instant::now();
                 batch.commit().unwrap();
                 made.push(id);
+                // Under Wine one server makes every call, and eight writers would outgrow any backup.
+                if cfg!(windows) {
+                    std::thread::sleep(began.elapsed() * 16);
+                }
             }
         });
     }
