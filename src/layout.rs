@@ -14,7 +14,7 @@ fn kind_at(path: &str) -> Option<&'static Kind> {
         let (_, collection) = below_perspectives.split_once('/')?;
         return graph::layout::KINDS.iter().find(|kind| kind.collection == collection);
     }
-    repo::layout::KINDS.iter().chain(admin::ledger::KINDS).find(|kind| {
+    repo::layout::KINDS.iter().chain(admin::ledger::KINDS).chain([&admin::routes::KIND]).find(|kind| {
         match below_namespace.strip_prefix(kind.collection) {
             Some(name) => name.is_empty() != kind.collection.ends_with('/') && !name.contains('/'),
             None => false,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::admin::ledger::unfinished_restore;
+use crate::admin::routes;
 use crate::admin::sections::Section;
 use crate::backend::config::{Access, Config, Durability};
 use crate::backend::file::FileBackend;
@@ -42,6 +43,7 @@ pub struct Options {
     starter: Option<Starter>,
     is_for_restoring: bool,
     routes: Vec<(Section, PathBuf)>,
+    forgotten_routes: Vec<Section>,
     #[cfg(feature = "postgres")]
     pgvector: Option<String>,
 }
@@ -95,6 +97,16 @@ impl Options {
         self
     }
 
+    /// See [`Settings::catch_up`].
+    #[cfg(feature = "testing")]
+    pub(crate) fn catch_up(
+        mut self,
+        catch_up: impl Fn(&dyn Backend) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.catch_up = Some(Arc::new(catch_up));
+        self
+    }
+
     /// Takes random bytes from `fill`. They are the nonces of encrypted credentials, so this is for tests alone.
     pub fn randomness(mut self, fill: impl Fn(&mut [u8]) + Send + Sync + 'static) -> Self {
         self.settings.randomness = Some(Arc::new(fill));
@@ -125,11 +137,17 @@ impl Options {
         Self { is_for_restoring: true, ..self }
     }
 
-    /// Keeps a section at another location: uploads on a volume while the rest is in Postgres, for one. Every
-    /// handle on the store must be given the same routes. A commit that spans two locations is refused.
+    /// Keeps a section at another location: uploads on a volume while the rest is in Postgres, for one. The
+    /// store remembers that, and refuses a handle without the route. A commit that spans two locations is refused.
     pub fn route(mut self, section: Section, location: impl Into<PathBuf>) -> Self {
         self.routes.retain(|(other, _)| *other != section);
         self.routes.push((section, location.into()));
+        self
+    }
+
+    /// Makes the store forget that a section is kept elsewhere. What is there is not moved.
+    pub fn forget_route(mut self, section: Section) -> Self {
+        self.forgotten_routes.push(section);
         self
     }
 
@@ -155,7 +173,7 @@ impl Options {
         // Before the store is made, so that a bad name makes nothing.
         self.namespace.as_deref().map(name_for).transpose()?;
         self.check_other_locations()?;
-        let backend = self.backend_at(location.as_ref())?;
+        let backend = backend_at(location.as_ref(), &self.config)?;
         self.open_backend(backend)
     }
 
@@ -170,18 +188,11 @@ impl Options {
         {
             return Err(Error::Conflict(note.problem));
         }
+        if let Some(catch_up) = &store.scope().settings().catch_up {
+            catch_up(&**store.scope().backend())?;
+        }
         self.starter.map(|starter| store.seed(&starter)).transpose()?;
         Ok(store)
-    }
-
-    fn backend_at(&self, location: &Path) -> Result<Arc<dyn Backend>> {
-        let layout = Arc::new(Layout);
-        Ok(match Location::parse(location)? {
-            Location::Memory => Arc::new(MemoryBackend::new(layout, self.config.lock_timeout)),
-            Location::Folder(path) => Arc::new(FileBackend::open(path, self.config.clone(), layout)?),
-            #[cfg(feature = "postgres")]
-            Location::Postgres(url) => Arc::new(postgres::PostgresBackend::open(&url, &self.config, layout)?),
-        })
     }
 
     fn check_other_locations(&self) -> Result<()> {
@@ -199,6 +210,8 @@ impl Options {
     }
 
     fn with_routes(&self, main: Arc<dyn Backend>) -> Result<Arc<dyn Backend>> {
+        let repo = Repo::new(main.clone(), Settings::default(), "default")?;
+        let remembered = self.remembered_routes(&repo)?;
         if self.routes.is_empty() {
             return Ok(main);
         }
@@ -207,14 +220,40 @@ impl Options {
         for (section, location) in &self.routes {
             if !locations.contains(&location) {
                 locations.push(location);
-                backends.push(self.backend_at(location)?);
+                // A mistyped path, or a volume that is not mounted, must not become an empty store.
+                let is_known = remembered.contains(section) && self.config.access == Access::Create;
+                let access = if is_known { Access::Write } else { self.config.access };
+                backends.push(backend_at(location, &Config { access, ..self.config.clone() })?);
             }
             let index = 1 + locations.iter().take_while(|known| **known != location).count();
             routes.prefixes.extend(section.prefixes().map(|prefix| (prefix, index)));
         }
+        self.remember_routes(&repo)?;
         // The largest streams are then written once.
         routes.stager = routes.index_of("/uploads");
         Ok(Arc::new(Routed::new(backends, routes)))
+    }
+
+    /// Fails if this handle lacks one of them.
+    fn remembered_routes(&self, repo: &Repo) -> Result<Vec<Section>> {
+        self.forgotten_routes.iter().try_for_each(|&section| routes::forget(repo, section))?;
+        let remembered = routes::remembered(repo)?;
+        match remembered.iter().find(|section| self.routes.iter().all(|(routed, _)| routed != *section)) {
+            Some(&section) => Err(routes::missing(repo, section)),
+            None => Ok(remembered),
+        }
+    }
+
+    fn remember_routes(&self, repo: &Repo) -> Result<()> {
+        if self.config.access == Access::ReadOnly || self.config.is_for_reading {
+            return Ok(());
+        }
+        self.routes.iter().try_for_each(|(section, location)| match Location::parse(location)? {
+            Location::Memory => Ok(()),
+            Location::Folder(path) => routes::remember(repo, *section, path.display().to_string()),
+            #[cfg(feature = "postgres")]
+            Location::Postgres(_) => routes::remember(repo, *section, "a Postgres database".into()),
+        })
     }
 
     fn connected_settings(&self) -> Result<Settings> {
@@ -225,4 +264,14 @@ impl Options {
         }
         Ok(self.settings.clone())
     }
+}
+
+fn backend_at(location: &Path, config: &Config) -> Result<Arc<dyn Backend>> {
+    let layout = Arc::new(Layout);
+    Ok(match Location::parse(location)? {
+        Location::Memory => Arc::new(MemoryBackend::new(layout, config.lock_timeout)),
+        Location::Folder(path) => Arc::new(FileBackend::open(path, config.clone(), layout)?),
+        #[cfg(feature = "postgres")]
+        Location::Postgres(url) => Arc::new(postgres::PostgresBackend::open(&url, config, layout)?),
+    })
 }

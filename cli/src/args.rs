@@ -57,11 +57,19 @@ pub enum Command {
         at: Option<u64>,
     },
     /// Delete chats with their sub-sessions, leaving no copy
-    #[command(after_help = "Example:\n  sheaf rm trip")]
+    #[command(
+        after_help = "Example:\n  sheaf rm trip\n  sheaf rm --agent scout slack-64a9629da95e02921e4a3682 --message 1712.001"
+    )]
     Rm {
         /// The chats
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
+        /// They are conversations in this agent's perspective
+        #[arg(long)]
+        agent: Option<String>,
+        /// Erase only the message with this external id, and its edits
+        #[arg(long, requires = "agent", value_name = "ID", allow_hyphen_values = true)]
+        message: Option<String>,
     },
     /// Verify the whole store
     #[command(after_help = "Example:\n  sheaf check --repair")]

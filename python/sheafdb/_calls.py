@@ -25,6 +25,8 @@ def _plain(value: object) -> object:
         return value.isoformat()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if hasattr(value, "tolist"):  # the arrays and numbers of numpy, torch and `array`
+        return value.tolist()
     raise TypeError(
         "a datetime needs a time zone" if isinstance(value, datetime) else f"{type(value)} is not JSON"
     )

@@ -40,6 +40,11 @@ class Conversations(Readable[When, Object]):
     def delete(self, id: str) -> bool:
         return cast("bool", self._call("delete", id))
 
+    @write
+    def erase_message(self, message: Fields) -> bool:
+        """Erases a message with its edits. `message` is from `reference`."""
+        return cast("bool", self._call("erase_message", message))
+
 
 class Identities(Readable[When, Object]):
     """The accounts that the agent has met."""
@@ -66,7 +71,7 @@ class Intake(Port[When]):
 
     @write
     def enqueue(self, observation: Fields) -> Object:
-        """Stores an observation as an event, unless its external id is known."""
+        """Stores an observation as an event, unless it has been delivered before."""
         return cast("Object", self._call("enqueue_observation", observation))
 
     @write
@@ -126,7 +131,10 @@ class Runs(Readable[When, Object]):
 
     @write
     def start(self, /, message: Fields, worker: Fields | None = None, **fields: Any) -> OwnedRun | None:
-        """`message` is from `reference`; the fields are budget and metadata. A message has one run."""
+        """`message` is from `reference`; the fields are budget and metadata.
+
+        It returns None if the message calls for no answer.
+        """
         return cast("OwnedRun | None", self._call("start", {"message": message, **fields}, worker or {}))
 
     @write

@@ -12,7 +12,10 @@ use super::sections::Section;
 use crate::backend::routed::lies_in;
 use crate::backend::{Backend, EntryKind, Folder, Order, View};
 use crate::error::{Damage, Error, Result};
+use crate::model::VectorStore;
 use crate::repo::logs::ALL;
+use crate::repo::vectors::copies;
+use crate::repo::{Document, Repo};
 
 /// What to copy.
 #[derive(Debug, Clone, Default)]
@@ -43,11 +46,12 @@ pub struct Copied {
 type Digests = BTreeMap<String, blake3::Hash>;
 
 pub fn copy(
-    from: &dyn Backend,
+    source: &Repo,
     to: &dyn Backend,
     options: &CopyOptions,
     progress: &mut dyn FnMut(&Copied),
 ) -> Result<Copied> {
+    let from = &**source.backend();
     let is_wanted = |folder: &Folder| {
         options.sections.is_empty() || options.sections.iter().any(|section| section.holds(folder.path()))
     };
@@ -73,7 +77,8 @@ pub fn copy(
             ));
         }
     }
-    let mut copier = Copier { from, to, options, loader: Loader::new(to), written: Vec::new(), report };
+    let mut copier =
+        Copier { source, from, to, options, loader: Loader::new(to), written: Vec::new(), report };
     for folder in &folders {
         if copier.loader.is_due_before(folder) {
             copier.commit()?;
@@ -94,6 +99,7 @@ pub fn copy(
 }
 
 struct Copier<'a> {
+    source: &'a Repo,
     from: &'a dyn Backend,
     to: &'a dyn Backend,
     options: &'a CopyOptions,
@@ -106,7 +112,10 @@ struct Copier<'a> {
 impl Copier<'_> {
     fn add(&mut self, folder: &Folder) -> Result<()> {
         let only = std::slice::from_ref(folder);
-        let present = digests(self.to, &*self.to.view(only)?, folder)?;
+        let target = self.to.view(only)?;
+        let (present, present_store) =
+            (digests(self.to, &*target, folder)?, copies::kept_outside(&*target, folder));
+        drop(target);
         let source = self.from.view(only)?;
         let wanted = digests(self.from, &*source, folder).map_err(|error| match error {
             // One file that a person has left there must not cost the copy of all other folders.
@@ -115,7 +124,10 @@ impl Copier<'_> {
             }
             error => error,
         })?;
-        if wanted == present {
+        let outside = copies::kept_outside(&*source, folder);
+        // Chunks that are kept outside are not compared.
+        let is_in_doubt = outside.is_some() && self.options.overwrite;
+        if wanted == present && !is_in_doubt {
             self.report.unchanged += 1;
             return Ok(());
         }
@@ -123,11 +135,20 @@ impl Copier<'_> {
             return Err(Damage::new(folder.path(), None, "the target has it with other content").into());
         }
         for entry in source.entries(folder, "")? {
-            if wanted.get(&entry.name) != present.get(&entry.name)
+            if (outside.is_some() || wanted.get(&entry.name) != present.get(&entry.name))
                 && let Some(mut content) = source.open(folder, &entry.name)?
             {
-                self.loader.add(folder, &entry.name, entry.size, &mut content)?;
+                let key = || key_for_copy(outside.as_ref(), present_store.as_ref());
+                self.loader.add_to_copy(folder, &entry.name, entry.size, &mut content, key)?;
                 self.report.bytes += entry.size;
+            }
+        }
+        if let Some(store) = outside.filter(|_| matches!(source.size(folder, copies::CHUNKS), Ok(None))) {
+            match copies::export(self.source, &store) {
+                Ok(mut chunks) => self.loader.add(folder, copies::CHUNKS, u64::MAX, &mut chunks)?,
+                Err(error) => {
+                    self.report.left_out.push(Damage::new(folder.join(copies::CHUNKS), None, error))
+                }
             }
         }
         present
@@ -158,6 +179,12 @@ impl Copier<'_> {
     }
 }
 
+/// One that is overwritten keeps its key, or its old chunks could never be erased.
+fn key_for_copy(original: Option<&VectorStore>, present: Option<&VectorStore>) -> String {
+    let own = present.map(VectorStore::key).filter(|key| Some(*key) != original.map(VectorStore::key));
+    own.map_or_else(copies::new_key, String::from)
+}
+
 /// A log is hashed by its lines, since only files keep the space around them. Its damage is an error, since only
 /// files have a place for that.
 fn digests(backend: &dyn Backend, view: &dyn View, folder: &Folder) -> Result<Digests> {
@@ -175,8 +202,15 @@ fn digests(backend: &dyn Backend, view: &dyn View, folder: &Folder) -> Result<Di
         };
         outcome.map(|()| hasher.finalize()).map_err(|cause| Error::io(folder.join(entry), cause))
     };
-    view.entries(folder, "")?
-        .into_iter()
+    let entries = view.entries(folder, "")?.into_iter();
+    let mut digests = entries
         .map(|entry| digest(&entry.name).map(|hash| (entry.name, hash)))
-        .collect()
+        .collect::<Result<Digests>>()?;
+    // A copy of such a store has other keys, and its chunks are in a file only until it is used.
+    if let Some(store) = copies::kept_outside(view, folder) {
+        let settings = crate::Json::new(&VectorStore { backend_key: None, source_key: None, ..store })?;
+        digests.insert(VectorStore::FILE.into(), blake3::hash(settings.as_str().as_bytes()));
+        digests.remove(copies::CHUNKS);
+    }
+    Ok(digests)
 }

@@ -2,8 +2,13 @@
 
 use std::io::Read;
 
+use super::routes;
 use crate::backend::{Backend, Change, Erasure, Folder, Op};
 use crate::error::{Error, Result};
+use crate::limits;
+use crate::model::VectorStore;
+use crate::repo::Document;
+use crate::repo::vectors::copies;
 
 const COMMIT_FOLDERS: usize = 128;
 const COMMIT_BYTES: u64 = 4 << 20;
@@ -41,6 +46,26 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
+    /// As `add`, for a store that is to be independent of the source. A vector store that is kept outside gets the
+    /// key that `new_key` returns.
+    pub fn add_to_copy(
+        &mut self,
+        folder: &Folder,
+        entry: &str,
+        size: u64,
+        content: &mut dyn Read,
+        new_key: impl FnOnce() -> String,
+    ) -> Result<()> {
+        if !copies::is_vector_store(folder) || entry != VectorStore::FILE || size > limits::VALUE_BYTES as u64
+        {
+            return self.add(folder, entry, size, content);
+        }
+        let mut json = Vec::new();
+        content.read_to_end(&mut json).map_err(|cause| Error::io(folder.join(entry), cause))?;
+        let json = copies::document_of_copy(json, new_key)?;
+        self.add(folder, entry, json.len() as u64, &mut &json[..])
+    }
+
     pub fn remove(&mut self, folder: &Folder, entry: &str) {
         self.change(folder).ops.insert(entry.into(), Op::Remove);
     }
@@ -65,7 +90,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// Every folder of every namespace, by collection and then by name.
+/// Every folder of every namespace, by collection and then by name. The notes of routes are left out, as they are true of
+/// this store alone.
 pub fn folders(backend: &dyn Backend) -> Result<Vec<Folder>> {
     folders_in(backend, &*backend.view(&[])?)
 }
@@ -73,7 +99,7 @@ pub fn folders(backend: &dyn Backend) -> Result<Vec<Folder>> {
 /// The same, as `view` sees them.
 pub fn folders_in(backend: &dyn Backend, view: &dyn crate::backend::View) -> Result<Vec<Folder>> {
     let mut folders = Vec::new();
-    for collection in backend.collections()? {
+    for collection in backend.collections()?.into_iter().filter(|one| *one != routes::collection()) {
         folders.extend(view.folders(&collection)?.iter().map(|name| collection.folder(name)));
     }
     Ok(folders)

@@ -12,5 +12,6 @@ pub mod loader;
 #[cfg(feature = "migrate")]
 pub mod migrate;
 pub mod prune;
+pub mod routes;
 pub mod sections;
 pub mod stats;

@@ -20,6 +20,10 @@ macro_rules! forward_view {
             self.at(folder.path(), |view| Ok(view.stamp(folder, entry))).ok()?
         }
 
+        fn modified(&self, folder: &Folder, entry: &str) -> Option<jiff::Timestamp> {
+            self.at(folder.path(), |view| Ok(view.modified(folder, entry))).ok()?
+        }
+
         fn folders(&self, collection: &$crate::backend::Collection) -> Result<Vec<String>> {
             self.at(collection.path(), |view| view.folders(collection))
         }

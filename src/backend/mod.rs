@@ -131,6 +131,11 @@ pub trait View {
         None
     }
 
+    /// When the entry's file was last changed, if it is a file.
+    fn modified(&self, _folder: &Folder, _entry: &str) -> Option<Timestamp> {
+        None
+    }
+
     /// Any entry, as a stream of bytes.
     fn open(&self, folder: &Folder, entry: &str) -> Result<Option<Box<dyn Read + Send>>>;
 

@@ -11,8 +11,9 @@ use crate::repo::{List, Reads, Scope};
 /// What a turn in one conversation may use: that conversation's messages, and any other item only if every member
 /// of the conversation is in the audience of the item and of everything in its lineage.
 ///
-/// While the members are unknown, only public items enter. An item with a source that is missing, retracted or
-/// damaged does not. Each call decides anew, from the members and links as they are then.
+/// While the members are unknown, or someone else has spoken since they were stated, only public items enter. An item
+/// with a source that is missing, edited, retracted or damaged does not. Each call decides anew, from the members and
+/// links as they are then, and from the observations that wait in intake.
 ///
 /// ```
 /// # use sheafdb::{*, graph::*};

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::deletions::{self, ERASED};
 use super::intake::queue::{self, Queue};
-use super::members::{self, MEMBERS, Made};
+use super::members::{self, Made};
 use super::people::{KnownConnector, merge, unless_outdated};
-use super::{Perspective, runs};
+use super::{Perspective, edits, open_runs};
 use crate::backend::{Folder, Group, Header, Indexer, Scan, View, name_for};
 use crate::error::{Error, Result};
 use crate::model::perspective::{Conversation, ConversationId, Members, Participation, Place, Run};
@@ -21,8 +21,6 @@ use crate::repo::tx::Tx;
 use crate::repo::{
     Document, Documents, List, Lockable, Locks, Page, Query, Reads, Repo, Scope, Writes, slot,
 };
-
-const PARTICIPANTS: &str = "participants";
 
 /// The conversations that an agent has seen, listed by latest activity.
 ///
@@ -77,8 +75,8 @@ impl<S: Scope> Perspective<S> {
         self.whole_conversation(conversation.clone()).map(|whole| whole.locks())
     }
 
-    fn whole_conversation(&self, id: ConversationId) -> Result<Whole> {
-        let runs = Scan::new(self.repo().collection(Run::COLLECTION), vec![runs::in_conversation(&id)]);
+    pub(super) fn whole_conversation(&self, id: ConversationId) -> Result<Whole> {
+        let runs = Scan::new(self.repo().collection(Run::COLLECTION), vec![open_runs::in_conversation(&id)]);
         let (folder, queue) = (self.folder::<Conversation>(&id)?, self.folder::<Queue>(&id)?);
         Ok(Whole { folder, queue, erased: self.folder_in(ERASED, &id)?, runs })
     }
@@ -100,19 +98,14 @@ impl<'a, S: Reads> Conversations<'a, S> {
 
     /// Who can read a conversation.
     pub fn members(&self, id: impl Into<ConversationId>) -> Result<Members> {
-        self.scope.look_into::<Conversation, _>(id.into().as_str(), |view, folder| {
-            Ok(slot::load(view, folder, MEMBERS)?.map(|stored| stored.value).unwrap_or_default())
-        })
+        self.scope.look_into::<Conversation, _>(id.into().as_str(), members::load)
     }
 
     /// Lists who has spoken in a conversation, by their first message.
     pub fn participants(&self, id: impl Into<ConversationId>) -> List<'a, Participation> {
         let (perspective, id) = (self.scope, id.into());
-        let all = |view: &dyn View, folder: &Folder| {
-            let load = |name: &String| slot::load(view, folder, &participant(name)).transpose();
-            let names = files::named_in(view, folder, PARTICIPANTS, ".json")?;
-            Page::gather(names.iter().filter_map(load).map(|stored| Ok(stored?.value)), usize::MAX)
-        };
+        let all =
+            |view: &dyn View, folder: &Folder| Page::gather(members::participants(view, folder)?, usize::MAX);
         List::sorted(
             move || perspective.look_into::<Conversation, _>(id.as_str(), all),
             |one| one.first_seq.to_be_bytes().into(),
@@ -152,28 +145,24 @@ impl<'f, S: Writes<'f>> Conversations<'_, S> {
     }
 }
 
-pub fn participant(identity: &str) -> String {
-    format!("{PARTICIPANTS}/{identity}.json")
-}
-
 /// Every folder that belongs to a conversation.
 #[derive(Clone)]
-struct Whole {
-    folder: Folder,
-    queue: Folder,
-    erased: Folder,
+pub struct Whole {
+    pub folder: Folder,
+    pub queue: Folder,
+    pub erased: Folder,
     runs: Scan,
 }
 
 impl Whole {
     /// No run can start while the conversation is locked.
-    fn locks(&self) -> Locks {
+    pub fn locks(&self) -> Locks {
         let whole = self.clone();
         Locks::all([&self.folder, &self.queue, &self.erased])
             .and(Locks::when_locked(move |view| whole.runs(view)))
     }
 
-    fn runs(&self, view: &dyn View) -> Result<Vec<Folder>> {
+    pub fn runs(&self, view: &dyn View) -> Result<Vec<Folder>> {
         Ok(view.scan(&self.runs)?.iter().map(|row| self.runs.collection.folder(&row.name)).collect())
     }
 }
@@ -210,14 +199,22 @@ impl Visit {
             changed_at: Timestamp::MIN,
             ..Conversation::default()
         });
-        let before = Conversation { id, connector: connector.into(), external_id, ..before };
-        let Some(changed_at) = unless_outdated(at, before.changed_at, tx) else { return Ok(before) };
+        if !before.lists_edits {
+            edits::list_missing(tx, &folder)?;
+        }
+        let before =
+            Conversation { id, connector: connector.into(), external_id, lists_edits: true, ..before };
+        let Some(changed_at) = unless_outdated(at, before.changed_at, tx) else {
+            return documents::write(tx, &folder, old.as_ref(), before);
+        };
         let (kind, topic) = (kind.unwrap_or(before.kind.clone()), topic.or(before.topic.clone()));
         let mut conversation = Conversation { kind, topic, ..before.clone() };
         merge(&mut conversation.metadata, metadata);
-        if old.is_some() && conversation == before {
-            return Ok(before);
+        let changed_at = if old.is_some() && conversation == before { before.changed_at } else { changed_at };
+        let conversation = Conversation { changed_at, ..conversation };
+        if old.as_ref().is_some_and(|old| old.value == conversation) {
+            return Ok(conversation);
         }
-        documents::write(tx, &folder, old.as_ref(), Conversation { changed_at, ..conversation })
+        documents::write(tx, &folder, old.as_ref(), conversation)
     }
 }

@@ -1,24 +1,23 @@
 //! Messages that must not come back: those that their source has deleted, and those of an erased conversation.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::edits::Edits;
 use crate::backend::{Folder, Key, Order, View};
 use crate::error::Result;
 use crate::model::Message;
 use crate::repo::chats::amendments::{self, Action};
-use crate::repo::chats::stream::Source;
 use crate::repo::chats::{files, messages};
-use crate::repo::logs::{ALL, is_fatal, objects};
+use crate::repo::logs::{ALL, objects, readable};
 use crate::repo::tx::Tx;
 
 pub const DELETIONS: &str = "deletions.jsonl";
 /// The collection in which an erased conversation leaves a folder with nothing but `deletions.jsonl`.
 pub const ERASED: &str = "erased";
 
-/// The keys of a message's metadata that say which message it refers to.
-pub const EDIT_OF: &str = "edit_of";
+/// The key of a notice's metadata that says which message was deleted.
 pub const DELETION_OF: &str = "deletion_of";
 
 /// A line of `deletions.jsonl`. The message may not have arrived yet.
@@ -42,19 +41,9 @@ pub fn hide_if_deleted(tx: &mut Tx, folder: &Folder, message: &Message, edit_of:
     Ok(())
 }
 
-/// Retracts a message, its edits and theirs, and lists them all as deleted.
+/// Retracts every version of a message, and lists them all as deleted.
 pub fn hide(tx: &mut Tx, folder: &Folder, external_id: String) -> Result<()> {
-    // An edit may have arrived before its original, so all are looked at.
-    let mut edits = HashMap::<String, Vec<String>>::new();
-    for message in readable(Source::visible(tx, folder, ALL, Order::Descending)?) {
-        let Message { metadata, external_id, .. } = message?;
-        if let Some(Ok(original)) = metadata.get(EDIT_OF).map(|id| id.parse()) {
-            edits.entry(original).or_default().extend(external_id);
-        }
-    }
-    let mut left = vec![external_id];
-    while let Some(external_id) = left.pop() {
-        left.extend(edits.remove(&external_id).unwrap_or_default());
+    for external_id in Edits::load_or_search(tx, folder)?.family(&external_id) {
         if let Some((Message { seq, .. }, false)) = messages::find(tx, folder, Key::ExternalId, &external_id)?
         {
             amendments::record(tx, folder, Action::Retract, seq..=seq, None)?;
@@ -97,9 +86,4 @@ pub fn list(tx: &mut Tx, folder: &Folder, external_id: String) -> Result<()> {
         return Ok(());
     }
     tx.append_object(folder, DELETIONS, &Deletion { external_id }).map(drop)
-}
-
-/// Damage must not keep anything else from being deleted.
-fn readable<T>(items: impl Iterator<Item = Result<T>>) -> impl Iterator<Item = Result<T>> {
-    items.filter(|item| item.is_ok() || is_fatal(item))
 }

@@ -2,26 +2,25 @@
 
 use jiff::Timestamp;
 
-use super::Perspective;
+use super::answers::is_reply;
 use super::deletions::hide_if_deleted;
+use super::effect_files::{self, load};
 use super::intake::queue::Queue;
+use super::open_runs::{self, OpenRuns};
 use super::runs::{self, Runs, record};
+use super::{Perspective, members};
 use crate::backend::{Folder, View, name_for};
-use crate::error::{Damage, Error, Result};
+use crate::error::{Error, Result};
 use crate::model::perspective::{
     Begun, Conversation, ConversationId, Effect, EffectKind, EffectStatus, Recovery, Resolution, Run, RunId,
     RunLease, RunStatus, StepKind,
 };
-use crate::model::{NewMessage, Role};
-use crate::repo::chats::files::named_in;
+use crate::model::{Appended, NewMessage, Role};
 use crate::repo::chats::messages::{self, Tip};
-use crate::repo::slot::{self, Stored};
+use crate::repo::slot::Stored;
 use crate::repo::tx::Tx;
 use crate::repo::{Documents, List, Locks, Page, Reads, Scope, Writes, documents, indexing};
 use crate::text::Json;
-
-pub const FILES: &str = "effects/*.json";
-const DIRECTORY: &str = "effects";
 
 impl<'f, S: Writes<'f>> Runs<'_, S> {
     /// Asks whether to perform the effect that `key` names in this run, and if so records it as started and
@@ -30,7 +29,8 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
         self.begin(lease, key, EffectKind::Tool, request.into())
     }
 
-    /// The reply boundary: as [`begin_effect`](Self::begin_effect), for sending a message with this body.
+    /// The reply boundary: as [`begin_effect`](Self::begin_effect), for sending a message with this body. It fails
+    /// with [`Error::Conflict`] while another reply in the conversation has no outcome.
     pub fn begin_reply(&self, lease: &RunLease, key: &str, body: impl Into<Json>) -> S::Out<Begun> {
         self.begin(lease, key, EffectKind::Reply, body.into())
     }
@@ -63,7 +63,18 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
 
     fn begin(&self, lease: &RunLease, key: &str, kind: EffectKind, request: Json) -> S::Out<Begun> {
         let (held, key) = (lease.clone(), key.to_owned());
-        self.scope.write_to(self.folder(lease.run.as_str()), move |tx, folder| {
+        let plan = || {
+            let folder = self.folder(lease.run.as_str())?;
+            let runs = (kind == EffectKind::Reply)
+                .then(|| OpenRuns::of(self.scope.repo(), &lease.conversation))
+                .transpose()?;
+            Ok((
+                Locks::of(folder.clone()).and(runs.as_ref().map(OpenRuns::locks).unwrap_or_default()),
+                (folder, runs),
+            ))
+        };
+        self.scope.write(plan, move |tx, (folder, runs)| {
+            let folder = &folder;
             let (_, begun) = runs::edit(tx, folder, &held.run, |run, tx| {
                 runs::check_owner(run, &held, tx.now())?;
                 let old = load(tx, folder, run, &key)?;
@@ -79,10 +90,9 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
                     }
                     earlier => earlier.map_or(1, |effect| effect.attempt.saturating_add(1)),
                 };
-                match kind {
-                    EffectKind::Tool => runs::spend_tool_call(run)?,
-                    // Refused now, since it could not be stored once it is sent.
-                    EffectKind::Reply => messages::check(&NewMessage::new(request.clone()))?,
+                match &runs {
+                    Some(runs) => check_reply(tx, runs, &request)?,
+                    None => runs::spend_tool_call(run)?,
                 }
                 let effect = Effect {
                     run: run.id.clone(),
@@ -163,9 +173,7 @@ impl<'a, S: Reads> Runs<'a, S> {
     pub fn effects(&self, id: impl Into<RunId>) -> List<'a, Effect> {
         let (perspective, id): (_, RunId) = (self.scope, id.into());
         let all = |view: &dyn View, folder: &Folder| {
-            let load = |name: &String| slot::load(view, folder, &entry(name)).transpose();
-            let names = named_in(view, folder, DIRECTORY, ".json")?;
-            Page::gather(names.iter().filter_map(load).map(|stored| Ok(stored?.value)), usize::MAX)
+            Page::gather(effect_files::all(view, folder)?.into_iter(), usize::MAX)
         };
         List::sorted(
             move || perspective.look_into::<Run, _>(id.as_str(), all),
@@ -178,7 +186,7 @@ impl Perspective {
     /// Lists the abandoned runs, the unknown effects and the uncertain replies. It changes nothing.
     pub fn recover(&self) -> Result<Recovery> {
         let (now, runs) = (self.repo().now()?, self.runs());
-        let Page { items: open, mut damage, .. } = runs.list().within(runs::open()).fetch()?;
+        let Page { items: open, mut damage, .. } = runs.list().within(open_runs::open()).fetch()?;
         damage.extend(runs.list().within(indexing::damaged()).fetch()?.damage);
         damage.extend(Documents::<Queue, _>::new(self).list().within(indexing::damaged()).fetch()?.damage);
         let (mut recovery, mut effects) = (Recovery::default(), Page { damage, ..Page::default() });
@@ -187,9 +195,7 @@ impl Perspective {
             // Read again with its effects, so that they agree.
             let found = self.look(&folder, |view| {
                 let Some(run) = documents::read::<Run>(view, &folder)? else { return Ok(None) };
-                let unsettled =
-                    run.unsettled.iter().filter_map(|key| load(view, &folder, &run, key).transpose());
-                let unsettled: Vec<_> = unsettled.map(|stored| Ok(stored?.value)).collect();
+                let unsettled = effect_files::unsettled(view, &folder, &run);
                 Ok(Some((run, unsettled)))
             })?;
             let Some((run, unsettled)) = found else { continue };
@@ -212,6 +218,17 @@ fn is_in_flight(run: &Run, effect: &Effect, now: Timestamp) -> bool {
     run.owner(now).is_some_and(|lease| lease.token == effect.token)
 }
 
+fn check_reply(view: &dyn View, runs: &OpenRuns, body: &Json) -> Result<()> {
+    // Refused now, since it could not be stored once it is sent.
+    messages::check_body(body)?;
+    match effect_files::unsettled_replies(view, &runs.load(view)?)?.first() {
+        Some(Effect { key, run, .. }) => Err(Error::Conflict(format!(
+            "reply {key:?} of run {run:?} may or may not have been sent; settle it before you send another"
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// If the connector has echoed the reply and that was captured, it is there already.
 fn append_reply(tx: &mut Tx, folder: Folder, run: &Run, reply: NewMessage) -> Result<()> {
     let id = run.message.conversation.as_str();
@@ -219,18 +236,13 @@ fn append_reply(tx: &mut Tx, folder: Folder, run: &Run, reply: NewMessage) -> Re
         return Err(Error::Invalid(format!("run {:?} is in another conversation", run.id)));
     }
     let tip = Tip::of(tx, folder, id.into())?;
-    let appended = messages::append(tx, &tip, vec![reply])?.remove(0);
-    if appended.duplicate { Ok(()) } else { hide_if_deleted(tx, &tip.folder, &appended.message, None) }
-}
-
-/// An effect whose file is lost must not look as if it had never been begun.
-fn load(view: &dyn View, folder: &Folder, run: &Run, key: &str) -> Result<Option<Stored<Effect>>> {
-    let entry = entry(&name_for(key)?);
-    match slot::load(view, folder, &entry)? {
-        None if run.unsettled.contains(key) || run.happened.contains(key) => {
-            Err(Damage::new(folder.join(&entry), None, "the file is missing").into())
+    let body = reply.body.clone();
+    let Appended { message, duplicate } = messages::append(tx, &tip, [reply])?.remove(0);
+    match &message.sender {
+        Some(account) if duplicate && !is_reply(&message) => {
+            members::learn_from_echo(tx, &tip.folder, (account, &body), &message)
         }
-        stored => Ok(stored),
+        _ => hide_if_deleted(tx, &tip.folder, &message, None),
     }
 }
 
@@ -242,10 +254,6 @@ fn store(
     effect: &Effect,
     step: StepKind,
 ) -> Result<()> {
-    slot::store(tx, folder, &entry(&name_for(&effect.key)?), old.as_ref(), effect)?;
+    effect_files::store(tx, folder, old.as_ref(), effect)?;
     record(tx, folder, run, step, &effect.key, 0, Json::default())
-}
-
-fn entry(name: &str) -> String {
-    format!("{DIRECTORY}/{name}.json")
 }

@@ -4,6 +4,12 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
+use jiff::Timestamp;
+
+use super::deletions::DELETION_OF;
+use super::edits::{Edits, says_the_same};
+use super::intake::queue::Queue;
+use super::outlook::Outlook;
 use super::{Perspective, memories};
 use crate::backend::{Folder, Key, View};
 use crate::error::{Error, Result};
@@ -11,9 +17,9 @@ use crate::model::Message;
 use crate::model::perspective::{
     ActorId, Audience, Conversation, ConversationId, IdentityId, Memory, MessageRef, Recalled, Source,
 };
-use crate::repo::Document;
 use crate::repo::chats::amendments::Amendments;
 use crate::repo::chats::messages;
+use crate::repo::{Document, Reads, Scope, documents};
 
 /// It remembers what it has read, so it serves one call.
 pub struct Gate<'a> {
@@ -22,24 +28,55 @@ pub struct Gate<'a> {
     /// Who will read the reply; nobody if that is unknown.
     listeners: Rc<BTreeSet<IdentityId>>,
     actors: HashMap<IdentityId, Option<ActorId>>,
+    now: Timestamp,
+    /// `None` for a conversation that does not exist.
+    audiences: HashMap<ConversationId, Option<Rc<Audiences>>>,
+    edits: HashMap<ConversationId, Edits>,
+    /// Whether all listeners can read each conversation.
     conversations: HashMap<ConversationId, bool>,
     /// Sources that have passed with all of their lineage, each with whether audiences were binding.
     cleared: HashSet<(Source, bool)>,
 }
 
+/// An [`Outlook`], with identities in place of the connector's ids.
+struct Audiences {
+    listeners: Rc<BTreeSet<IdentityId>>,
+    readers: BTreeSet<IdentityId>,
+    changing: BTreeSet<String>,
+}
+
 impl<'a> Gate<'a> {
     pub fn new(perspective: &'a Perspective, turn: ConversationId) -> Result<Self> {
-        let listeners =
-            members(perspective, &turn)?.ok_or_else(|| Error::not_found(Conversation::KIND, &turn))?;
-        let (actors, conversations, cleared) = Default::default();
-        Ok(Self { perspective, turn, listeners: listeners.into(), actors, conversations, cleared })
+        let (listeners, actors, audiences, edits, conversations, cleared) = Default::default();
+        let now = perspective.repo().now()?;
+        let mut gate = Self {
+            perspective,
+            turn: turn.clone(),
+            listeners,
+            actors,
+            now,
+            audiences,
+            edits,
+            conversations,
+            cleared,
+        };
+        let own = gate.audiences(&turn)?.ok_or_else(|| Error::not_found(Conversation::KIND, &turn))?;
+        gate.listeners = own.listeners.clone();
+        Ok(gate)
     }
 
     /// What `source` names, if it exists and the turn may use it.
     pub fn admit(&mut self, source: &Source) -> Result<Option<Recalled>> {
         match source {
-            Source::Message(reference) if self.admits_messages_of(&reference.conversation)? => {
-                Ok(self.message(reference)?.map(Recalled::Message))
+            Source::Message(reference) if reference.conversation == self.turn => {
+                let folder = self.perspective.folder::<Conversation>(&self.turn)?;
+                let message = self
+                    .perspective
+                    .look(&folder, |view| visible_message(view, &folder, &reference.external_id));
+                Ok(message?.map(Recalled::Message))
+            }
+            Source::Message(reference) if self.all_can_read(&reference.conversation)? => {
+                Ok(self.standing_message(reference)?.map(Recalled::Message))
             }
             Source::Message(_) => Ok(None),
             Source::Memory { .. } => {
@@ -49,8 +86,18 @@ impl<'a> Gate<'a> {
         }
     }
 
+    #[cfg(feature = "search")]
     pub fn admits_messages_of(&mut self, conversation: &ConversationId) -> Result<bool> {
         Ok(*conversation == self.turn || self.all_can_read(conversation)?)
+    }
+
+    /// Whether the turn may use `message`, of a conversation whose messages it may.
+    #[cfg(feature = "search")]
+    pub fn admits_version(&mut self, reference: &MessageRef, message: &Message) -> Result<bool> {
+        // A line that was added by hand has no external id, and so no other versions.
+        Ok(reference.conversation == self.turn
+            || message.external_id.is_none()
+            || self.standing_message(reference)?.is_some_and(|current| current.seq == message.seq))
     }
 
     /// `memory` is a latest revision.
@@ -77,7 +124,7 @@ impl<'a> Gate<'a> {
             let passes = match &next.0 {
                 Source::Message(reference) => {
                     (!binds || self.all_can_read(&reference.conversation)?)
-                        && self.message(reference)?.is_some()
+                        && self.standing_message(reference)?.is_some()
                 }
                 source => {
                     self.memory(source, binds)?.map(|found| left.extend(sources(&found, binds))).is_some()
@@ -107,9 +154,44 @@ impl<'a> Gate<'a> {
         Ok(is_allowed.then_some(cited))
     }
 
-    fn message(&self, MessageRef { conversation, external_id }: &MessageRef) -> Result<Option<Message>> {
+    /// The current version of a message, if that still says what the one in `reference` did.
+    fn standing_message(&mut self, reference: &MessageRef) -> Result<Option<Message>> {
+        let MessageRef { conversation, external_id } = reference;
+        // In this order, so that an edit which is captured meanwhile is found one way or the other.
+        let Some(audiences) = self.audiences(conversation)? else { return Ok(None) };
         let folder = self.perspective.folder::<Conversation>(conversation)?;
-        self.perspective.look(&folder, |view| visible_message(view, &folder, external_id))
+        if !self.edits.contains_key(conversation) {
+            let edits = self.perspective.look(&folder, |view| Edits::load(view, &folder))?;
+            self.edits.insert(conversation.clone(), edits);
+        }
+        let edits = &self.edits[conversation];
+        let family = edits.family(external_id);
+        if !family.is_disjoint(&audiences.changing) {
+            return Ok(None);
+        }
+        self.perspective.look(&folder, |view| {
+            let cited = visible_message(view, &folder, external_id)?;
+            // A notice of a deletion may quote what was deleted.
+            let Some(cited) = cited.filter(|cited| !cited.metadata.contains_key(DELETION_OF)) else {
+                return Ok(None);
+            };
+            if family.len() == 1 {
+                return Ok(Some(cited));
+            }
+            let versions = edits.versions(view, &folder, external_id)?;
+            Ok(versions
+                .current()
+                .filter(|current| versions.is_whole && says_the_same(&current.body, &cited.body))
+                .cloned())
+        })
+    }
+
+    fn audiences(&mut self, id: &ConversationId) -> Result<Option<Rc<Audiences>>> {
+        if !self.audiences.contains_key(id) {
+            let found = audiences(self.perspective, id, self.now)?;
+            self.audiences.insert(id.clone(), found.map(Rc::new));
+        }
+        Ok(self.audiences[id].clone())
     }
 
     fn all_are_in(&mut self, audience: &Audience) -> Result<bool> {
@@ -126,7 +208,8 @@ impl<'a> Gate<'a> {
         if let Some(&verdict) = self.conversations.get(conversation) {
             return Ok(verdict);
         }
-        let readers = members(self.perspective, conversation)?.unwrap_or_default();
+        let Some(audiences) = self.audiences(conversation)? else { return Ok(false) };
+        let readers = &audiences.readers;
         let verdict = self.all_listeners(|gate, listener| {
             if readers.contains(listener) {
                 return Ok(true);
@@ -169,14 +252,21 @@ fn as_heard(memory: Memory) -> Memory {
 }
 
 /// `None` if there is no such conversation.
-fn members(perspective: &Perspective, id: &ConversationId) -> Result<Option<BTreeSet<IdentityId>>> {
-    let conversations = perspective.conversations();
-    let Some(Conversation { connector, .. }) = conversations.get(id)? else { return Ok(None) };
-    let members = match conversations.members(id) {
-        Err(Error::NotFound { .. }) => return Ok(None),
-        members => members?.external_ids,
-    };
-    Ok(Some(members.iter().map(|member| perspective.identity_id(connector.as_str(), member)).collect()))
+fn audiences(perspective: &Perspective, id: &ConversationId, now: Timestamp) -> Result<Option<Audiences>> {
+    let folders = [perspective.folder::<Conversation>(id)?, perspective.folder::<Queue>(id)?];
+    perspective.read(&folders, |view| {
+        let [folder, queue] = &folders;
+        let Some(Conversation { connector, .. }) = documents::read(view, folder)? else { return Ok(None) };
+        let Outlook { listeners, readers, changing } = Outlook::of(view, folder, queue, now)?;
+        let identities = |ids: BTreeSet<String>| -> BTreeSet<_> {
+            ids.iter().map(|id| perspective.identity_id(connector.as_str(), id)).collect()
+        };
+        Ok(Some(Audiences {
+            listeners: identities(listeners).into(),
+            readers: identities(readers),
+            changing,
+        }))
+    })
 }
 
 /// Damaged amendments are an error: the line that is lost may be this message's retraction.

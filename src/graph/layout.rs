@@ -2,7 +2,7 @@
 
 use super::intake::queue::{self, Event, Queue};
 pub use super::perspective::PERSPECTIVES;
-use super::{conversations, deletions, effects, members, memories, runs};
+use super::{conversations, deletions, edits, effect_files, members, memories, runs};
 use crate::backend::EntryKind::{Blob, Document, Log};
 use crate::model::perspective::*;
 use crate::repo::Document as _;
@@ -24,6 +24,7 @@ pub const KINDS: &[Kind] = &[
             ("participants/*.json", Document, is::<Participation>),
             (files::AMENDMENTS, Log, is::<Entry>),
             DELETIONS,
+            (edits::EDITS, Log, is::<edits::Edit>),
             ("blobs/*", Blob, anything),
         ],
     },
@@ -37,7 +38,7 @@ pub const KINDS: &[Kind] = &[
         ],
     },
     Kind { collection: deletions::ERASED, indexer: None, entries: &[DELETIONS] },
-    kind!(Run, (runs::STEPS, Log, is::<Step>), (effects::FILES, Document, is::<Effect>)),
+    kind!(Run, (runs::STEPS, Log, is::<Step>), (effect_files::FILES, Document, is::<Effect>)),
     kind!(Identity),
     kind!(Actor),
     kind!(Connector),

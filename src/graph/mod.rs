@@ -3,16 +3,22 @@
 //!
 //! Start at [`Perspective`].
 
+mod answers;
 mod capture;
 mod context;
 mod conversations;
 pub(crate) mod deletions;
+pub(crate) mod edits;
+mod effect_files;
 mod effects;
+mod erasure;
 pub(crate) mod gate;
 pub(crate) mod intake;
 pub(crate) mod layout;
 mod members;
 pub(crate) mod memories;
+mod open_runs;
+mod outlook;
 mod people;
 mod perspective;
 mod runs;

@@ -66,7 +66,7 @@ impl<S: Scope> Perspective<S> {
     /// The name that an observation's message has once it is captured, for later writes in the same batch.
     pub fn reference(&self, observation: &Observation) -> MessageRef {
         let conversation = self.conversation_id(&observation.connector, &observation.conversation.id);
-        MessageRef { conversation, external_id: observation.external_id.clone() }
+        MessageRef { conversation, external_id: observation.key() }
     }
 
     /// A plain id that only this agent has for `parts`. They are hashed, since they may be phone numbers.

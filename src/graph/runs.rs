@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 
 use super::Perspective;
+use super::answers::calls_for_answer;
 use super::deletions::{self, ERASED};
+use super::open_runs::{OpenRuns, in_conversation, open};
 use crate::backend::{Folder, Group, Header, Key, Order};
 use crate::error::{Error, Result};
 use crate::model::perspective::{
-    Conversation, ConversationId, Lease, MessageRef, NewRun, OwnedRun, Run, RunId, RunLease, RunStatus, Step,
-    StepKind, Worker,
+    ConversationId, MessageRef, NewRun, OwnedRun, Run, RunId, RunLease, RunStatus, Step, StepKind, Worker,
 };
 use crate::repo::chats::messages;
 use crate::repo::documents::{self, document};
@@ -56,15 +57,6 @@ impl Document for Run {
     }
 }
 
-pub fn in_conversation(conversation: &ConversationId) -> Group {
-    Group::new("conversation", conversation.as_str())
-}
-
-/// The runs that recovery may have to list.
-pub fn open() -> Group {
-    Group::new("open", "")
-}
-
 impl<S: Scope> Perspective<S> {
     /// Its runs.
     pub fn runs(&self) -> Runs<'_, S> {
@@ -78,49 +70,50 @@ impl<S: Scope> Perspective<S> {
 }
 
 impl<'f, S: Writes<'f>> Runs<'_, S> {
-    /// Starts a run from a captured message. A message has one run, so this returns `None` if it has been
-    /// started before, as after a redelivery, or if the message has been deleted.
+    /// Starts a run from a captured message, or returns `None` if that calls for no answer: it has had a run, has
+    /// been deleted or edited since, is the agent's own, is a deletion, or is an edit that changes no text.
+    ///
+    /// It fails with [`Error::Conflict`] while another run owns the conversation. Intake offers no item until then.
     pub fn start(&self, run: impl Into<NewRun>, worker: &Worker) -> S::Out<Option<OwnedRun>> {
         let (NewRun { message, budget, metadata }, worker) = (run.into(), worker.clone());
-        let id = self.scope.run_id(&message);
-        let folders = self.folder(id.as_str()).and_then(|own| {
-            let conversation = &message.conversation;
-            Ok([
-                own,
-                self.scope.folder::<Conversation>(conversation)?,
-                self.scope.folder_in(ERASED, conversation)?,
-            ])
-        });
-        let plan = || folders.map(|folders| (Locks::all(&folders), folders));
-        self.scope.write(plan, move |tx, [folder, conversation, erased]| {
-            let is_deleted = match messages::find(tx, &conversation, Key::ExternalId, &message.external_id)? {
-                Some((_, is_hidden)) => is_hidden,
-                None if deletions::is_listed(tx, &erased, &message.external_id)? => true,
+        let (id, conversation) = (self.scope.run_id(&message), message.conversation.clone());
+        let folder = self.folder(id.as_str());
+        let plan = || {
+            let folders = [folder?, self.scope.folder_in(ERASED, &conversation)?];
+            let runs = OpenRuns::of(self.scope.repo(), &conversation)?;
+            Ok((Locks::all(&folders).and(runs.locks()), (folders, runs)))
+        };
+        self.scope.write(plan, move |tx, ([folder, erased], runs)| {
+            let asked = match messages::find(tx, &runs.conversation, Key::ExternalId, &message.external_id)? {
+                Some((asked, false)) => asked,
+                Some(_) => return Ok(None),
+                None if deletions::is_listed(tx, &erased, &message.external_id)? => return Ok(None),
                 None => return Err(Error::not_found("captured message", &message.external_id)),
             };
-            if is_deleted || Run::exists(tx, &folder)? {
+            if Run::exists(tx, &folder)? || !calls_for_answer(tx, &runs, &asked)? {
                 return Ok(None);
             }
+            runs.take_over(tx)?;
             let lease = Some(worker.take_lease(1, tx.now()));
             let run = Run { id, message, budget, metadata, lease, ..Run::default() };
             documents::write(tx, &folder, None, run).map(|run| Some(owned(run, worker)))
         })
     }
 
-    /// Takes over a run that has not ended and that nobody owns. It goes on after its last checkpoint. Of several
-    /// workers one succeeds, and the others get [`Error::Conflict`].
+    /// Takes over a run that has not ended, if no run owns its conversation. It goes on after its last checkpoint. Of
+    /// several workers one succeeds, and the others get [`Error::Conflict`].
     pub fn resume(&self, id: impl Into<RunId>, worker: &Worker) -> S::Out<OwnedRun> {
         let (id, worker): (RunId, _) = (id.into(), worker.clone());
-        self.scope.write_to(self.folder(id.as_str()), move |tx, folder| {
+        let (folder, repo) = (self.folder(id.as_str()), self.scope.repo().clone());
+        let plan = || folder.map(|folder| (locks_to_resume(repo.clone(), folder.clone()), (folder, repo)));
+        self.scope.write(plan, move |tx, (folder, repo)| {
+            let folder = &folder;
+            let found: Run = documents::read(tx, folder)?.ok_or_else(|| Error::not_found(Run::KIND, &id))?;
+            if found.status != RunStatus::Running {
+                return Err(Error::Conflict(format!("run {id:?} has ended: it is {}", found.status)));
+            }
+            OpenRuns::of(&repo, &found.message.conversation)?.take_over(tx)?;
             let (run, ()) = edit(tx, folder, &id, |run, tx| {
-                if run.status != RunStatus::Running {
-                    return Err(Error::Conflict(format!("run {id:?} has ended: it is {}", run.status)));
-                }
-                if let Some(Lease { owner, expires_at, .. }) = run.owner(tx.now()) {
-                    return Err(Error::Conflict(format!(
-                        "run {id:?} belongs to {owner:?} until {expires_at}"
-                    )));
-                }
                 let token = run.lease.as_ref().map_or(1, |lease| lease.token.saturating_add(1));
                 run.lease = Some(worker.take_lease(token, tx.now()));
                 record(tx, folder, run, StepKind::Resumed, &worker.name, 0, Json::default())
@@ -132,12 +125,18 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
     /// Extends the lease.
     pub fn renew(&self, lease: &RunLease) -> S::Out<Run> {
         let worker = lease.worker.clone();
-        self.as_owner(lease, move |run, tx, _| end_lease_at(run, worker.lease_end(tx.now())))
+        self.as_owner(lease, move |run, tx, _| {
+            run.lease = run.lease.take().map(|lease| worker.renew_lease(lease, tx.now()));
+            Ok(())
+        })
     }
 
     /// Gives the run up before its lease ends, so that it can be resumed at once.
     pub fn release(&self, lease: &RunLease) -> S::Out<Run> {
-        self.as_owner(lease, |run, _, _| end_lease_at(run, Timestamp::UNIX_EPOCH))
+        self.as_owner(lease, |run, _, _| {
+            run.end_lease();
+            Ok(())
+        })
     }
 
     /// Records a call to a model and what it cost. See [`Run::may_call_model`].
@@ -275,9 +274,13 @@ fn refuse_if_spent(run: &Run, what: &str, spent: Option<String>) -> Result<()> {
     })
 }
 
-fn end_lease_at(run: &mut Run, time: Timestamp) -> Result<()> {
-    run.lease.iter_mut().for_each(|lease| lease.expires_at = time);
-    Ok(())
+/// Which conversation it is shows only once the run is locked.
+fn locks_to_resume(repo: Repo, folder: Folder) -> Locks {
+    Locks::of(folder.clone()).and(Locks::when_locked(move |view| {
+        let Some(run) = documents::read::<Run>(view, &folder)? else { return Ok(Vec::new()) };
+        let runs = OpenRuns::of(&repo, &run.message.conversation)?;
+        Ok([runs.folders(view)?, vec![runs.conversation]].concat())
+    }))
 }
 
 fn owned(run: Run, worker: Worker) -> OwnedRun {

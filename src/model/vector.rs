@@ -77,6 +77,9 @@ pub struct VectorStore {
     pub backend: VectorBackendName,
     /// What a backend other than the local one knows it by. The store fills it in.
     pub backend_key: Option<String>,
+    /// In a restored or copied store that has not been used yet, the key of the original.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_key: Option<String>,
     /// The name of the LLM config that the application embeds with.
     pub embedding_config: Option<String>,
     /// The length of every embedding. It cannot be changed.
@@ -86,6 +89,12 @@ pub struct VectorStore {
     pub created_at: Timestamp,
     /// The application's own fields.
     pub metadata: Object,
+}
+
+impl VectorStore {
+    pub(crate) fn key(&self) -> &str {
+        self.backend_key.as_deref().unwrap_or(self.id.as_str())
+    }
 }
 
 /// A piece of a file, with its embedding.

@@ -16,6 +16,7 @@ use crate::model::{SessionId, VectorBackendName};
 use crate::sync;
 
 type FillWithRandom = dyn Fn(&mut [u8]) + Send + Sync;
+type CatchUp = dyn Fn(&dyn Backend) -> Result<()> + Send + Sync;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -23,6 +24,8 @@ pub struct Settings {
     pub clock: Option<Arc<dyn Fn() -> Timestamp + Send + Sync>>,
     pub ids: Option<Arc<dyn Fn() -> String + Send + Sync>>,
     pub randomness: Option<Arc<FillWithRandom>>,
+    /// Lets such a clock and such ids go on from what the store holds.
+    pub catch_up: Option<Arc<CatchUp>>,
     pub keyring: Option<Keyring>,
     pub trace_bodies: usize,
     pub vector_backends: HashMap<VectorBackendName, Arc<dyn VectorBackend>>,
@@ -34,6 +37,7 @@ impl Default for Settings {
             clock: None,
             ids: None,
             randomness: None,
+            catch_up: None,
             keyring: None,
             trace_bodies: 50,
             vector_backends: HashMap::new(),

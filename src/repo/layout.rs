@@ -8,8 +8,8 @@ use super::chats::amendments::Entry;
 use super::chats::drafts::Chunk;
 use super::chats::line::StoredLine;
 use super::chats::{files, headers};
-use super::vectors::files as vectors;
-use super::{Document, slot};
+use super::vectors::{copies, files as vectors};
+use super::{Document, last_use, slot};
 use crate::backend::{EntryKind, Indexer};
 use crate::model::*;
 use crate::text::Json;
@@ -42,6 +42,7 @@ macro_rules! kind {
 pub(crate) use kind;
 
 const WORKSPACE: File = ("workspace/*", EntryKind::Blob, anything);
+const LAST_USE: File = (last_use::LAST_USE, EntryKind::Document, is::<last_use::LastUse>);
 
 pub const KINDS: &[Kind] = &[
     Kind {
@@ -60,6 +61,7 @@ pub const KINDS: &[Kind] = &[
             ("drafts/*.jsonl", EntryKind::Log, is::<Chunk>),
             ("blobs/*", EntryKind::Blob, anything),
             WORKSPACE,
+            LAST_USE,
         ],
     },
     kind!(Agent),
@@ -73,7 +75,9 @@ pub const KINDS: &[Kind] = &[
     kind!(
         VectorStore,
         (vectors::CHANGES, EntryKind::Log, is::<vectors::Change>),
-        (vectors::CHUNKS, EntryKind::Log, is::<vectors::StoredChunk>)
+        (vectors::CHUNKS, EntryKind::Log, is::<vectors::StoredChunk>),
+        (copies::CHUNKS, EntryKind::Blob, anything),
+        LAST_USE
     ),
     kind!(SeedLedger),
     Kind { collection: workspace::COLLECTION, indexer: None, entries: &[WORKSPACE] },

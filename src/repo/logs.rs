@@ -51,6 +51,11 @@ pub fn is_fatal<T>(item: &Result<T>) -> bool {
     item.as_ref().is_err_and(|error| !matches!(error, Error::Damaged(_)))
 }
 
+/// Passes over damage.
+pub fn readable<T>(items: impl Iterator<Item = Result<T>>) -> impl Iterator<Item = Result<T>> {
+    items.filter(|item| item.is_ok() || is_fatal(item))
+}
+
 /// Replaces a log with those of its lines that `keep` accepts.
 pub fn retain<T: DeserializeOwned>(
     tx: &mut Tx,

@@ -9,6 +9,7 @@ mod content;
 mod context;
 pub mod documents;
 pub mod indexing;
+pub mod last_use;
 pub mod layout;
 mod list;
 pub mod logs;

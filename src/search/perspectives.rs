@@ -9,6 +9,7 @@ use crate::backend::Folder;
 use crate::error::{Error, Result};
 use crate::graph::gate::Gate;
 use crate::graph::{Context, MessageRef, Perspective, Recalled, Source, memories};
+use crate::model::Message;
 use crate::repo::Scope;
 
 /// A message or a memory that a search has found.
@@ -108,12 +109,14 @@ impl Items<'_> {
             return Ok(None);
         }
         let message = self.perspective.look(folder, |view| visible_message(view, folder, seq))?;
-        Ok(message
-            .filter(|message| self.criteria.user.is_none() || message.sender == self.criteria.user)
-            .map(|message| {
-                let external_id = message.external_id.clone().unwrap_or_default();
-                (MessageRef { conversation, external_id }.into(), Recalled::Message(message))
-            }))
+        let is_by_user =
+            |message: &Message| self.criteria.user.is_none() || message.sender == self.criteria.user;
+        let Some(message) = message.filter(is_by_user) else { return Ok(None) };
+        let reference =
+            MessageRef { conversation, external_id: message.external_id.clone().unwrap_or_default() };
+        let is_admitted =
+            self.gate.as_mut().map_or(Ok(true), |gate| gate.admits_version(&reference, &message))?;
+        Ok(is_admitted.then(|| (reference.into(), Recalled::Message(message))))
     }
 
     fn memory(&mut self, folder: &Folder, revision: u64) -> Result<Option<(Source, Recalled)>> {

@@ -22,7 +22,7 @@ impl Store {
         options: &CopyOptions,
         mut progress: impl FnMut(&Copied),
     ) -> Result<Copied> {
-        copy::copy(self.backend(), target.backend(), options, &mut progress)
+        copy::copy(self.scope(), target.backend(), options, &mut progress)
     }
 
     /// What [`prune`](Self::prune) would erase now.
@@ -53,7 +53,7 @@ impl Store {
     /// Writes every namespace, as it is at one moment, to a new `.tar.zst` file. Writers go on meanwhile. Until it
     /// is done, it needs as much room beside that file as the store takes. `progress` is told of the bytes read.
     pub fn backup(&self, path: impl AsRef<Path>, mut progress: impl FnMut(u64)) -> Result<Archived> {
-        backup::backup(self.backend(), path.as_ref(), &mut progress)
+        backup::backup(self.scope(), path.as_ref(), &mut progress)
     }
 
     /// Fills this store, which must be empty, from a backup. It commits in steps, so a restore that failed or was

@@ -36,7 +36,8 @@ impl Throwaway {
         let load = || {
             let source = Store::options().access(Access::ReadOnly).open(&fixture)?;
             let (from, to) = (source.backend(), self.store.backend());
-            loader::load_all(from, to)
+            loader::load_all(from, to)?;
+            self.store.scope().settings().catch_up.as_ref().map_or(Ok(()), |catch_up| catch_up(to))
         };
         if let Err(error) = load() {
             panic!("cannot load the fixture {}: {error}", fixture.as_ref().display());

@@ -1,4 +1,4 @@
-//! `backup`, `restore`, `copy` and `prune`.
+//! `backup`, `restore`, `copy`, `unroute` and `prune`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -40,6 +40,13 @@ pub enum Command {
         /// Replace folders that the target has with other content
         #[arg(long)]
         overwrite: bool,
+    },
+    /// Make the store forget that a section is kept elsewhere; nothing is moved
+    #[command(after_help = "Example:\n  sheaf unroute uploads")]
+    Unroute {
+        /// The sections
+        #[arg(required = true, value_name = "SECTION")]
+        sections: Vec<Section>,
     },
     /// Show what is too old, too many or too large, and with --yes erase it; pinned chats are spared
     #[command(
@@ -87,6 +94,7 @@ pub fn run(command: Command, context: &mut Context) -> Result {
         Command::Copy { to, kind, overwrite } => {
             copy(context, &to, &CopyOptions { sections: kind, overwrite })
         }
+        Command::Unroute { sections } => unroute(context, &sections),
         Command::Prune { what, limits, yes } => prune(context, what, &limits, yes),
     }
 }
@@ -145,6 +153,15 @@ fn copy(context: &mut Context, to: &Path, options: &CopyOptions) -> Result {
         &copied,
         format_args!("Copied and verified {folders} ({bytes}); {} were there already.", copied.unchanged),
     )
+}
+
+fn unroute(context: &mut Context, sections: &[Section]) -> Result {
+    let options = Store::options().access(sheafdb::Access::Write);
+    context.open(sections.iter().copied().fold(options, sheafdb::Options::forget_route))?;
+    sections.iter().try_for_each(|section| {
+        let line = serde_json::json!({"section": section.to_string()});
+        context.out.either(&line, format_args!("The store keeps its {section} itself."))
+    })
 }
 
 fn prune(context: &mut Context, what: What, limits: &Limits, is_confirmed: bool) -> Result {

@@ -1,8 +1,8 @@
-//! `capture` and `recover`.
+//! `capture`, `recover`, and `rm` in a perspective.
 
 use serde::Serialize;
 use serde_json::json;
-use sheafdb::graph::{Effect, Observation, Perspective, Recovery};
+use sheafdb::graph::{Effect, MessageRef, Observation, Perspective, Recovery};
 use sheafdb::{Error, Json, Store};
 
 use super::Context;
@@ -70,6 +70,36 @@ pub fn recover(context: &mut Context, agent: Option<&str>) -> Result {
         }
     }
     if listed == 0 { out.remark("Nothing is left to recover.") } else { Ok(()) }
+}
+
+/// One commit erases the conversations, or the message in each. What was not there is a failure.
+pub fn rm(context: &mut Context, agent: &str, ids: &[String], message: Option<String>) -> Result {
+    let store = context.writer()?;
+    let (own, batch) = (existing(&store, agent)?, store.batch());
+    let together = batch.perspective(agent)?;
+    let mut erased = Vec::new();
+    for id in ids {
+        if own.conversations().get(id).is_ok_and(|found| found.is_none())
+            && own.intake().items(id).limit(1).fetch()?.is_empty()
+        {
+            return Err(Failure::Input(format!("agent {agent:?} has no conversation {id:?}")));
+        }
+        erased.push(match message.clone() {
+            Some(external_id) => {
+                together.conversations().erase_message(MessageRef { conversation: id.into(), external_id })
+            }
+            None => together.conversations().delete(id),
+        });
+    }
+    batch.commit()?;
+    for (id, erased) in ids.iter().zip(erased) {
+        let what = message.as_ref().map_or(id.clone(), |message| format!("message {message:?} of {id}"));
+        if erased.take() != Some(true) {
+            return Err(Failure::Input(format!("there is no {what}")));
+        }
+        context.out.either(&json!({"id": id, "message": message}), format_args!("Deleted {what}"))?;
+    }
+    Ok(())
 }
 
 /// A mistyped name must not pass for an agent with nothing to show.

@@ -71,6 +71,7 @@ fn write_to<S: Writer>(own: &Perspective<S>, part: &str, call: &mut Call) -> Res
         "conversations" => methods!(call {
             upsert(connector: String, place: Place) => S::answer(own.conversations().upsert(&connector, place)),
             delete(id: String) => S::answer(own.conversations().delete(id)),
+            erase_message(message: MessageRef) => S::answer(own.conversations().erase_message(message)),
         }),
         "identities" => methods!(call {
             upsert(connector: String, sender: Sender) => S::answer(own.identities().upsert(&connector, sender)),

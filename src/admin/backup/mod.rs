@@ -14,9 +14,9 @@ pub use restore::restore;
 use serde::Serialize;
 
 use self::spool::Spool;
-use crate::backend::Backend;
 use crate::backend::marker::{self, ATTRIBUTES, MARKER};
 use crate::error::{Damage, Error, Result};
+use crate::repo::Repo;
 
 const CHECKSUMS: &str = "BLAKE3SUMS";
 
@@ -32,7 +32,7 @@ pub struct Archived {
     pub left_out: Vec<Damage>,
 }
 
-pub fn backup(backend: &dyn Backend, path: &Path, progress: &mut dyn FnMut(u64)) -> Result<Archived> {
+pub fn backup(repo: &Repo, path: &Path, progress: &mut dyn FnMut(u64)) -> Result<Archived> {
     let failure = |cause| Error::io(path, cause);
     if path.symlink_metadata().is_ok() {
         return Err(Error::exists("file", path.display()));
@@ -41,7 +41,8 @@ pub fn backup(backend: &dyn Backend, path: &Path, progress: &mut dyn FnMut(u64))
     let mut temp =
         tempfile::Builder::new().prefix(".sheaf-backup-").tempfile_in(directory).map_err(failure)?;
     let mut spool = Spool::new(directory, progress)?;
-    spool.take(backend)?;
+    spool.take(&**repo.backend())?;
+    spool.take_outside_chunks(repo)?;
     let archived = write(spool, temp.as_file_mut(), directory).map_err(failure)?;
     temp.as_file().sync_all().map_err(failure)?;
     // The name is claimed first, since a rename that refuses to replace needs hard links on some disks.

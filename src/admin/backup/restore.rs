@@ -5,6 +5,7 @@ use crate::admin::ledger::{RESTORE, Restoring, restore_folder};
 use crate::admin::loader::{self, Loader};
 use crate::backend::{EntryKind, Schema, parse_ordered_lines};
 use crate::error::{Error, Result};
+use crate::repo::vectors::copies;
 use crate::repo::{Locks, Repo, Writes, slot};
 
 /// A note in the store says that it is incomplete until the end, and lets the same restore be run again.
@@ -29,7 +30,7 @@ pub fn restore(repo: &Repo, archive: &Archive, progress: &mut dyn FnMut(u64)) ->
             loader.commit()?;
         }
         progress(size);
-        loader.add(folder, entry, size, content)
+        loader.add_to_copy(folder, entry, size, content, copies::new_key)
     })?;
     if checksum != archive.checksum {
         return Err(Error::Conflict("the archive has changed since it was verified".into()));

@@ -10,9 +10,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Archived;
-use crate::admin::loader;
+use crate::admin::{loader, routes};
 use crate::backend::{Backend, Cursor, Folder, View, check_entry};
 use crate::error::{Damage, Error, Result};
+use crate::repo::vectors::copies;
+use crate::repo::{Reads, Repo};
 
 /// Entries past this size are opened under their lock and read after it, as long as they are few.
 const LARGE_BYTES: u64 = 256 << 10;
@@ -71,6 +73,32 @@ impl<'a> Spool<'a> {
         })
     }
 
+    /// The chunks of vector stores that are kept outside. They are of a moment of their own.
+    pub fn take_outside_chunks(&mut self, repo: &Repo) -> Result<()> {
+        let has_none = |pieces: &Vec<Piece>| pieces.iter().all(|piece| *piece.entry != *copies::CHUNKS);
+        let stores = self
+            .folders
+            .iter()
+            .filter(|(folder, pieces)| copies::is_vector_store(folder) && has_none(pieces));
+        for folder in stores.map(|(folder, _)| folder.clone()).collect::<Vec<_>>() {
+            let store =
+                repo.read(std::slice::from_ref(&folder), |view| Ok(copies::kept_outside(view, &folder)))?;
+            match store.map(|store| copies::export(repo, &store)) {
+                Some(Ok(mut chunks)) => {
+                    let (offset, size) = (self.end, self.append(&mut chunks)?);
+                    let piece = Piece { entry: copies::CHUNKS.into(), stamp: None, offset, size };
+                    self.folders.entry(folder).or_default().push(piece);
+                }
+                Some(Err(error)) => {
+                    let path = folder.join(copies::CHUNKS);
+                    self.left_out.insert(path.clone(), Damage::new(path, None, error));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
     fn take_from(&mut self, backend: &dyn Backend, is_its: &dyn Fn(&Folder) -> bool) -> Result<()> {
         let cursor = backend.changes(None, Duration::ZERO)?.cursor;
         let mut changed = Changed { backend, cursor, folders: None };
@@ -82,7 +110,7 @@ impl<'a> Spool<'a> {
                     .chain(spool.folders.keys().cloned())
                     .collect(),
             };
-            folders.retain(is_its);
+            folders.retain(|folder| is_its(folder) && !folder.is_in(&routes::collection()));
             Ok(folders.into_iter().collect())
         };
         let mut before = usize::MAX;

@@ -24,8 +24,11 @@ const CHECKS: &[(&str, Check)] = &[
     (Upload::COLLECTION, catalog::check_upload),
 ];
 
-const PERSPECTIVE_CHECKS: &[(&str, Check)] =
-    &[(files::COLLECTION, chats::check_blobs), (files::COLLECTION, perspectives::check_deletions)];
+const PERSPECTIVE_CHECKS: &[(&str, Check)] = &[
+    (files::COLLECTION, chats::check_blobs),
+    (files::COLLECTION, perspectives::check_deletions),
+    (files::COLLECTION, perspectives::check_edits),
+];
 
 /// What follows from the backend's repair of a file.
 const CONSEQUENCES: &[(&str, &str)] = &[

@@ -2,9 +2,9 @@
 
 use crate::backend::{CheckMode, Finding, Folder};
 use crate::error::{Damage, Result};
-use crate::graph::{deletions, memories};
+use crate::graph::{Conversation, deletions, edits, memories};
 use crate::repo::chats::files;
-use crate::repo::{Locks, Reads, Repo, Writes};
+use crate::repo::{Locks, Reads, Repo, Writes, documents};
 
 /// It runs before the backend's repair, which takes the damaged lines away.
 pub fn check_revisions(
@@ -42,4 +42,20 @@ pub fn check_deletions(
         }
     }
     Ok(())
+}
+
+pub fn check_edits(repo: &Repo, folder: &Folder, mode: CheckMode, findings: &mut Vec<Finding>) -> Result<()> {
+    let unlisted = repo.read(std::slice::from_ref(folder), |view| {
+        let is_relied_on =
+            documents::read::<Conversation>(view, folder)?.is_some_and(|found| found.lists_edits);
+        if is_relied_on { edits::unlisted(view, folder) } else { Ok(Vec::new()) }
+    })?;
+    for edit in &unlisted {
+        let problem = format!("message {:?} was edited, and that is not listed", edit.external_id);
+        findings.push(Finding::new(Damage::new(folder.join(edits::EDITS), None, problem), Some("list it")));
+    }
+    if unlisted.is_empty() || mode == CheckMode::Report {
+        return Ok(());
+    }
+    repo.write(Ok(Locks::of(folder.clone())), |tx| edits::list_missing(tx, folder))
 }

@@ -2,6 +2,7 @@
 //! document is transformed twice, whoever is killed and however many run at once.
 
 mod files;
+mod guard;
 mod program;
 mod target;
 

@@ -7,11 +7,13 @@ use super::{PrunedItem, Pruner};
 use crate::backend::{Entry, Folder, Order, View};
 use crate::error::{Damage, Result};
 use crate::model::{Conversation, SessionHeader, SessionId, TraceHeader};
+use crate::repo::catalog::workspace;
 use crate::repo::chats::conversations::Conversations;
 use crate::repo::chats::{files, headers};
 use crate::repo::documents::{self, dependents_of};
 use crate::repo::logs::{ALL, objects};
-use crate::repo::{Locks, Reads, Writes};
+use crate::repo::vectors::{self, registry};
+use crate::repo::{Locks, Reads, Writes, last_use};
 
 /// A chat's folder, and a digest of it and of each of its descendants.
 type AsChosen = (Folder, HashMap<Folder, blake3::Hash>);
@@ -26,16 +28,17 @@ pub type Tree = Vec<Arc<SessionHeader>>;
 struct Seen {
     entries: Vec<Entry>,
     header: Option<Vec<u8>>,
+    used_at: Option<Timestamp>,
 }
 
 impl Seen {
     fn now(view: &dyn View, folder: &Folder) -> Result<Self> {
         let header = (headers::CHATS.compute)(view, folder).map(|header| header.summary);
-        Ok(Self { entries: view.entries(folder, "")?, header })
+        Ok(Self { entries: view.entries(folder, "")?, header, used_at: last_use::read(view, folder)? })
     }
 
     fn digest(&self) -> blake3::Hash {
-        blake3::hash(format!("{:?} {:?}", self.entries, self.header).as_bytes())
+        blake3::hash(format!("{:?} {:?} {:?}", self.entries, self.header, self.used_at).as_bytes())
     }
 }
 
@@ -69,22 +72,28 @@ impl Pruner<'_> {
             let detail = tree.iter().find(|header| header.id == root).and_then(|header| header.title.clone());
             let mut item = PrunedItem { id: root.to_string(), detail, active_at: Timestamp::MIN, bytes: 0 };
             let (mut digests, mut is_spared) = (HashMap::new(), false);
-            for header in &tree {
-                let folder = self.repo.chat(&header.id)?;
+            let chats = tree.iter().map(|header| self.repo.chat(&header.id)).collect::<Result<Vec<_>>>()?;
+            let vector_stores = self.repo.read(&[], |view| registry::of_sessions(view, &chats))?;
+            let headers = tree.iter().map(Some).chain(std::iter::repeat(None));
+            for (folder, header) in chats.into_iter().chain(vector_stores).zip(headers) {
                 let read = self.repo.read(std::slice::from_ref(&folder), |view| {
-                    Ok((Seen::now(view, &folder)?, last_activity(view, &folder)?))
+                    let seen = Seen::now(view, &folder)?;
+                    Ok((last_activity(view, &folder)?.max(last_untimed_write(view, &folder, &seen)), seen))
                 });
-                let Some((seen, active_at)) = self.unless_damaged(read)? else {
+                let Some((active_at, seen)) = self.unless_damaged(read)? else {
                     is_spared = true;
                     continue;
                 };
                 item.bytes += seen.entries.iter().map(|entry| entry.size).sum::<u64>();
-                item.active_at = item.active_at.max(active_at).max(header.updated_at);
-                let is_as_listed = seen.header == serde_json::to_vec(header).ok();
-                is_spared |= header.pinned || header.damaged || !is_as_listed;
-                self.report
-                    .damage
-                    .extend(header.problem.iter().map(|problem| Damage::new(folder.path(), None, problem)));
+                item.active_at = item.active_at.max(active_at);
+                if let Some(header) = header {
+                    item.active_at = item.active_at.max(header.updated_at);
+                    let is_as_listed = seen.header == serde_json::to_vec(header).ok();
+                    is_spared |= header.pinned || header.damaged || !is_as_listed;
+                    let problems =
+                        header.problem.iter().map(|problem| Damage::new(folder.path(), None, problem));
+                    self.report.damage.extend(problems);
+                }
                 digests.insert(folder, seen.digest());
             }
             // Without any recorded time, nothing says that it is old.
@@ -112,7 +121,7 @@ impl Pruner<'_> {
         self.repo.write(Ok(locks), |tx| {
             let erase = |(_, (root, digests)): &(_, AsChosen)| {
                 let below = crate::repo::chats::sessions::descendants(tx, root, true)?;
-                for folder in below.iter().filter(|folder| folder.is_in(&root.collection())).chain([root]) {
+                for folder in below.iter().chain([root]) {
                     if digests.get(folder) != Some(&Seen::now(tx, folder)?.digest()) {
                         return Ok(false);
                     }
@@ -142,4 +151,15 @@ fn last_activity(view: &dyn View, folder: &Folder) -> Result<Timestamp> {
         last = newest.map_or(last, |line| line.at.max(last));
     }
     Ok(last)
+}
+
+/// Workspaces, todos, working memory and vectors. Where no use has been noted, their files' own times are all there is.
+fn last_untimed_write(view: &dyn View, folder: &Folder, seen: &Seen) -> Timestamp {
+    let is_untimed = |name: &&str| {
+        [files::TODOS, files::WORKING_MEMORY, vectors::files::CHANGES].contains(name)
+            || name.split_once('/').is_some_and(|(top, _)| top == workspace::DIRECTORY)
+    };
+    let untimed = seen.entries.iter().map(|entry| entry.name.as_str()).filter(is_untimed);
+    let modified = || untimed.filter_map(|name| view.modified(folder, name)).max();
+    seen.used_at.or_else(modified).unwrap_or(Timestamp::MIN)
 }

@@ -1,4 +1,4 @@
-//! Erases what is old, by the times that the store has recorded and never by those of its files.
+//! Erases what is old, by the times that the store has recorded. That of a file never makes it old.
 
 mod chats;
 mod intake;

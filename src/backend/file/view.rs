@@ -104,6 +104,11 @@ impl View for FolderView<'_> {
         self.reader().ok()?.stamp(folder, entry)
     }
 
+    fn modified(&self, folder: &Folder, entry: &str) -> Option<jiff::Timestamp> {
+        let stat = self.reader().ok()?.file(folder, entry).ok()??.stat().ok()?;
+        jiff::Timestamp::from_nanosecond(stat.stamp.modified_ns.into()).ok()
+    }
+
     fn folders(&self, collection: &Collection) -> Result<Vec<String>> {
         Reader::new(&self.instance.engine.setup, &self.snapshot_of_all()?).folders(collection)
     }

@@ -73,6 +73,14 @@ impl VectorTable {
         Ok(self.pools.current()?.query(query)?.iter().map(|row| (row.get(0), row.get(1))).collect())
     }
 
+    /// The chunks of the rows that follow `id`.
+    pub fn after(&self, store: &str, id: &str, limit: usize) -> Result<Vec<Vec<u8>>> {
+        const AFTER: &str =
+            "SELECT chunk FROM sheaf.vector_chunks WHERE store = $1 AND id > $2 ORDER BY id LIMIT $3";
+        let query = || about(AFTER, store).bind(Vec::from(id)).number(limit as u64);
+        Ok(self.pools.current()?.query(query)?.iter().map(|row| row.get(0)).collect())
+    }
+
     /// Commits statements, each with its size, and returns the number that `last` selects.
     fn write(
         &self,

@@ -6,10 +6,11 @@ use jiff::Timestamp;
 
 use super::Intake;
 use super::queue::{Offer, Queue, groups};
-use crate::backend::{Folder, Group, Scan};
+use crate::backend::{Folder, Group, Position, Scan};
 use crate::error::{Error, Result};
-use crate::model::perspective::{Claim, Worker};
-use crate::repo::{Document, Reads, Scope, indexing};
+use crate::graph::open_runs::OpenRuns;
+use crate::model::perspective::{Claim, Run, Worker};
+use crate::repo::{Document, Locks, Reads, Scope, indexing};
 
 /// How many queues are proposed at a time.
 const CANDIDATES: usize = 8;
@@ -29,7 +30,8 @@ impl Intake<'_> {
             return Err(Error::Invalid("a worker's lease must last at least a millisecond".into()));
         }
         let (began, backend) = (Instant::now(), self.0.repo().backend());
-        let queues = self.0.repo().collection(Queue::COLLECTION);
+        let awaited = [Queue::COLLECTION, Run::COLLECTION].map(|kind| self.0.repo().collection(kind));
+        let is_awaited = |folder: &Folder| awaited.iter().any(|collection| folder.is_in(collection));
         let mut cursor =
             (!timeout.is_zero()).then(|| backend.changes(None, timeout)).transpose()?.map(|now| now.cursor);
         loop {
@@ -49,7 +51,7 @@ impl Intake<'_> {
             while let Some(wait) = pause.checked_sub(paused.elapsed()) {
                 let changes = backend.changes(cursor, wait)?;
                 cursor = Some(changes.cursor);
-                if changes.folders.is_none_or(|folders| folders.iter().any(|folder| folder.is_in(&queues))) {
+                if changes.folders.is_none_or(|folders| folders.iter().any(is_awaited)) {
                     break;
                 }
             }
@@ -58,8 +60,9 @@ impl Intake<'_> {
 
     fn claim_among(&self, group: Group, worker: &Worker) -> Result<Offer> {
         let queues = self.0.repo().collection(Queue::COLLECTION);
-        let mut scan = Scan { limit: CANDIDATES, ..Scan::new(queues.clone(), vec![group]) };
-        loop {
+        let mut scan = Scan { limit: CANDIDATES, ..Scan::new(queues.clone(), vec![group.clone()]) };
+        let mut next_due = None;
+        'pages: loop {
             let rows = self.0.read(&[], |view| view.scan(&scan))?;
             for row in &rows {
                 match self.claim_from(queues.folder(&row.name), worker)? {
@@ -67,7 +70,15 @@ impl Intake<'_> {
                     Offer::Held(until)
                         if group == groups::held() && row.header.rank == indexing::oldest_first(until) =>
                     {
-                        return Ok(Offer::Held(until));
+                        // Those after it are not due either, unless they were held by a clock that was far ahead.
+                        next_due.get_or_insert(until);
+                        let rank: Vec<u8> = indexing::oldest_first(worker.after_longest_wait(until)).into();
+                        scan.after = if rank > row.header.rank {
+                            Position { rank, name: String::new() }
+                        } else {
+                            row.position()
+                        };
+                        continue 'pages;
                     }
                     Offer::Held(_) | Offer::Empty => {}
                     claimed => return Ok(claimed),
@@ -75,14 +86,17 @@ impl Intake<'_> {
             }
             match rows.last().filter(|_| rows.len() == CANDIDATES) {
                 Some(last) => scan.after = last.position(),
-                None => return Ok(Offer::Empty),
+                None => return Ok(next_due.map_or(Offer::Empty, Offer::Held)),
             }
         }
     }
 
     fn claim_from(&self, folder: Folder, worker: &Worker) -> Result<Offer> {
-        let offer = self.0.write_to(Ok(folder), |tx, folder| {
-            Queue::edit(tx, folder, |queue, tx| queue.claim(tx, folder, worker))
+        let runs = OpenRuns::of(self.0.repo(), &folder.name().into())?;
+        let plan = || Ok((Locks::of(folder.clone()).and(runs.locks()), ()));
+        let offer = self.0.write(plan, |tx, ()| match runs.owned_until(tx)? {
+            Some(until) => Ok(Offer::Held(until)),
+            None => Queue::edit(tx, &folder, |queue, tx| queue.claim(tx, &folder, worker)),
         });
         match offer {
             // It holds up no other conversation, and `queues` and `recover` report it.

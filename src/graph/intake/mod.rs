@@ -18,7 +18,7 @@ use crate::repo::tx::{Tx, write_numbered};
 use crate::repo::{Document, List, Page, Query, Reads, Repo, Scope, Writes, indexing};
 
 /// Events that a connector has stored for an agent's workers. Each conversation's are worked on one at a time, in
-/// the order of their arrival.
+/// the order of their arrival, and none while a run owns the conversation.
 ///
 /// ```
 /// # use sheafdb::{*, graph::*};
@@ -77,7 +77,7 @@ impl<'f, S: Writes<'f>> Intake<'_, S> {
     /// [`Error::Conflict`] once the lease has ended, and with it every other write of its batch.
     pub fn renew(&self, claim: &Claim) -> S::Out<Lease> {
         self.with_held(claim, |queue, tx, _, claim, attempt| {
-            let lease = Lease { expires_at: claim.worker.lease_end(tx.now()), ..claim.lease };
+            let lease = claim.worker.renew_lease(claim.lease, tx.now());
             queue.current = Some(Attempt { lease: Some(lease.clone()), ..attempt });
             Ok(lease)
         })
@@ -94,7 +94,7 @@ impl<'f, S: Writes<'f>> Intake<'_, S> {
         let error = Some(error.into());
         self.with_held(claim, |queue, tx, folder, Claim { worker, .. }, attempt| {
             let retry_at = Some(worker.retry_time(attempt.attempts, tx.now()));
-            let attempt = Attempt { lease: None, retry_at, error, ..attempt };
+            let attempt = Attempt { lease: None, failed_at: Some(tx.now()), retry_at, error, ..attempt };
             if attempt.attempts >= worker.max_attempts {
                 return queue.bury(tx, folder, attempt).map(|()| IntakeState::Dead);
             }

@@ -111,7 +111,7 @@ fn header(view: &dyn View, folder: &Folder) -> Option<Header> {
 /// What came of trying to claim from one queue.
 pub enum Offer {
     Claimed(Box<Claim>),
-    /// Its item is leased or backing off until then.
+    /// Until then its item is leased or backing off, or a run owns its conversation.
     Held(Timestamp),
     Empty,
 }
@@ -159,7 +159,8 @@ impl Queue {
     }
 
     pub fn claim(&mut self, tx: &mut Tx, folder: &Folder, worker: &Worker) -> Result<Offer> {
-        if let Some(until) = self.held_until().filter(|&until| until > tx.now()) {
+        let is_held = self.current.as_ref().is_some_and(|current| current.is_held(tx.now()));
+        if let Some(until) = self.held_until().filter(|_| is_held) {
             return Ok(Offer::Held(until));
         }
         while let Some(seq) = self.next_seq(tx, folder)? {
@@ -195,6 +196,24 @@ impl Queue {
             self.bury(tx, folder, Attempt { error: Some(error), ..attempt })?;
         }
         Ok(Offer::Empty)
+    }
+
+    /// The events that are not done, in order. A dead letter comes with `true`.
+    pub fn unfinished(
+        &self,
+        view: &dyn View,
+        folder: &Folder,
+    ) -> Result<impl Iterator<Item = Result<(Event, bool)>>> {
+        let dead = if self.dead == 0 { BTreeSet::new() } else { dead_seqs(view, folder)? };
+        let current = self.current.as_ref().map(|current| &current.seq);
+        let mut taken = Vec::new();
+        for &seq in dead.iter().chain(&self.requeued).chain(current).collect::<BTreeSet<_>>() {
+            let event = first_from(view, folder, seq)?.filter(|event| event.seq == seq);
+            taken.extend(event.map(|event| Ok((event, dead.contains(&seq)))));
+        }
+        let fresh =
+            objects(view, folder, EVENTS, self.taken_through.saturating_add(1)..=u64::MAX, Order::Ascending)?;
+        Ok(taken.into_iter().chain(fresh.map(|event| Ok((event?, false)))))
     }
 
     /// Takes the current item out, if `claim` still holds it.
@@ -260,9 +279,10 @@ fn dead_entry(seq: u64) -> String {
 }
 
 /// What a rewrite keeps of an event.
-#[derive(Clone, Copy, PartialEq)]
 pub enum Keep {
     All,
+    /// This in its place.
+    Replacement(Json),
     Key,
     Nothing,
 }
@@ -274,6 +294,7 @@ pub fn rewrite(tx: &mut Tx, folder: &Folder, mut decide: impl FnMut(Event) -> Ke
         let bare = Event { key: event.key.clone(), event: Json::default(), ..event };
         match decide(event) {
             Keep::All => copy.extend_from_slice(line.json),
+            Keep::Replacement(event) => write_numbered(line.seq, &Event { event, ..bare }, copy)?,
             Keep::Key => write_numbered(line.seq, &bare, copy)?,
             Keep::Nothing => {}
         }

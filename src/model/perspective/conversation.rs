@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,9 @@ pub struct Conversation {
     /// The time of the observation that last changed it.
     #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub changed_at: Timestamp,
+    /// Whether `edits.jsonl` lists all of its edits. Otherwise they are looked for among the messages.
+    #[doc(hidden)]
+    pub lists_edits: bool,
     /// What else the connector says of it.
     pub metadata: Object,
 }
@@ -51,6 +54,13 @@ pub struct Members {
     pub is_undated: bool,
     /// The connector's ids for them, without the agent's own. None means that they are unknown.
     pub external_ids: BTreeSet<String>,
+    /// Who has spoken since without being among them, and when. While there is anyone, only public items enter.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, crate::schemas::Time>"))]
+    pub strangers: BTreeMap<String, Timestamp>,
+    /// The agent's own accounts, as far as they have been seen here.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub agent_accounts: BTreeSet<String>,
 }
 
 /// What one identity has said in one conversation.

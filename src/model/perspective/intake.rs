@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::lease::still_lasts;
 use super::{ConversationId, Lease, Observation, Worker};
 use crate::error::Result;
 use crate::text::Json;
@@ -22,12 +23,13 @@ pub struct NewEvent {
 }
 
 impl NewEvent {
-    /// An event that is this observation, with its external id for a key.
+    /// An event that is this observation, with a key that is the same for each of its deliveries.
     pub fn of(observation: &Observation) -> Result<Self> {
+        observation.check_complete()?;
         Ok(Self {
             connector: observation.connector.clone(),
             conversation: observation.conversation.id.clone(),
-            key: observation.external_id.clone(),
+            key: observation.key(),
             event: Json::new(observation)?,
         })
     }
@@ -77,11 +79,26 @@ pub struct Attempt {
     pub attempts: u32,
     /// The latest lease, unless its holder has failed the item.
     pub lease: Option<Lease>,
+    /// When it last failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<crate::schemas::Time>"))]
+    pub failed_at: Option<Timestamp>,
     /// When it may be tried again.
     #[cfg_attr(test, schemars(with = "Option<crate::schemas::Time>"))]
     pub retry_at: Option<Timestamp>,
     /// Why it last failed.
     pub error: Option<String>,
+}
+
+impl Attempt {
+    /// Whether it is leased, or waits to be tried again.
+    pub(crate) fn is_held(&self, now: Timestamp) -> bool {
+        match (&self.lease, self.retry_at) {
+            (Some(lease), _) => lease.is_live(now),
+            (None, Some(retry_at)) => still_lasts(self.failed_at.unwrap_or(now), retry_at, now),
+            (None, None) => false,
+        }
+    }
 }
 
 /// One conversation's queue.

@@ -44,11 +44,22 @@ impl Worker {
     }
 
     pub(crate) fn take_lease(&self, token: u64, now: Timestamp) -> Lease {
-        Lease { owner: self.name.clone(), token, taken_at: now, expires_at: self.lease_end(now) }
+        Lease {
+            owner: self.name.clone(),
+            token,
+            taken_at: now,
+            renewed_at: None,
+            expires_at: after(now, self.lease_ms),
+        }
     }
 
-    pub(crate) fn lease_end(&self, now: Timestamp) -> Timestamp {
-        after(now, self.lease_ms)
+    pub(crate) fn renew_lease(&self, lease: Lease, now: Timestamp) -> Lease {
+        Lease { renewed_at: Some(now), expires_at: after(now, self.lease_ms), ..lease }
+    }
+
+    /// When the longest lease or back-off that it could begin at `start` would end.
+    pub(crate) fn after_longest_wait(&self, start: Timestamp) -> Timestamp {
+        after(start, self.lease_ms.max(self.max_backoff_ms))
     }
 
     pub(crate) fn retry_time(&self, attempts: u32, now: Timestamp) -> Timestamp {
@@ -62,6 +73,12 @@ fn after(now: Timestamp, wait_ms: u64) -> Timestamp {
         .unwrap_or(Timestamp::MAX)
 }
 
+/// Whether a wait from `start` to `end` goes on. It is over too if the clock has been set back by more than its length,
+/// so that it never lasts more than twice as long as was meant.
+pub(super) fn still_lasts(start: Timestamp, end: Timestamp, now: Timestamp) -> bool {
+    now < end && start.duration_since(now) <= end.duration_since(start)
+}
+
 /// The right to work on something, for a time by the backend's clock.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -73,6 +90,10 @@ pub struct Lease {
     /// When it was taken.
     #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub taken_at: Timestamp,
+    /// When it was last renewed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<crate::schemas::Time>"))]
+    pub renewed_at: Option<Timestamp>,
     /// When it ends, unless it is renewed.
     #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub expires_at: Timestamp,
@@ -80,7 +101,7 @@ pub struct Lease {
 
 impl Lease {
     pub(crate) fn is_live(&self, now: Timestamp) -> bool {
-        now < self.expires_at
+        still_lasts(self.renewed_at.unwrap_or(self.taken_at), self.expires_at, now)
     }
 
     /// Whether this stored lease is the one that a worker holds, and still runs. Tokens start again when a folder

@@ -18,15 +18,17 @@ pub struct Observation {
     /// Where it was said.
     #[serde(deserialize_with = "id_or_object")]
     pub conversation: Place,
-    /// Who said it.
-    #[serde(deserialize_with = "id_or_object")]
+    /// Who said it. A deletion needs none.
+    #[serde(default, deserialize_with = "id_or_object")]
     pub sender: Sender,
-    /// The connector's id for it, which is unique within the conversation. An edit or a deletion has its own.
+    /// The connector's id for it, which is unique within the conversation. An edit or a deletion may have one of its
+    /// own, as on Slack, or that of the message which it concerns, as on Telegram and Discord.
     #[serde(deserialize_with = "id")]
     pub external_id: String,
-    /// The message, which must be a JSON object.
+    /// The message, which must be a JSON object. A deletion needs none.
+    #[serde(default)]
     pub body: Json,
-    /// When it was said; by default now. With it, an event that arrives late cannot undo a newer one's members.
+    /// When it was said or edited; by default now. With it, an event that arrives late cannot undo a newer one.
     pub at: Option<Timestamp>,
     /// Who speaks; by default what the body says, or else a user.
     pub role: Option<Role>,
@@ -71,6 +73,9 @@ pub struct Sender {
     pub id: String,
     /// Its display name.
     pub name: Option<String>,
+    /// Whether it is the agent's own account, whose messages start no run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_agent: bool,
     /// Keys to set in its metadata.
     #[serde(default, deserialize_with = "text::metadata")]
     pub metadata: Object,
@@ -82,7 +87,7 @@ pub struct Sender {
 pub struct Captured {
     /// The conversation.
     pub conversation: ConversationId,
-    /// The sender.
+    /// The sender; an empty id for a deletion without one.
     pub identity: IdentityId,
     /// Whose identity that is.
     pub actor: ActorId,
@@ -109,6 +114,43 @@ impl Observation {
             body: body.into(),
             ..Self::default()
         }
+    }
+
+    /// The deletion of the message with this id, by nobody in particular.
+    pub fn deletion(
+        connector: impl Into<String>,
+        conversation: impl Into<Place>,
+        external_id: impl Into<String>,
+    ) -> Self {
+        let external_id = external_id.into();
+        Self::new(connector, conversation, "", &external_id, Json::default()).deletion_of(external_id)
+    }
+
+    /// The external id under which it is stored. An edit or a deletion that has its message's id gets another, which
+    /// is the same for each delivery.
+    pub(crate) fn key(&self) -> String {
+        let derived = |kind: &str, parts: &[&[u8]]| {
+            let hashes: Vec<_> = parts.iter().flat_map(|part| *blake3::hash(part).as_bytes()).collect();
+            format!("{kind}-{}", &blake3::hash(&hashes).to_hex()[..32])
+        };
+        let id = Some(&self.external_id);
+        if self.deletion_of.as_ref() == id {
+            return derived("deletion", &[self.external_id.as_bytes()]);
+        }
+        if self.edit_of.as_ref() == id {
+            let at = self.at.map(|at| at.to_string()).unwrap_or_default();
+            let body = text::without_spaces(self.body.as_str());
+            return derived("edit", &[self.external_id.as_bytes(), at.as_bytes(), &body]);
+        }
+        self.external_id.clone()
+    }
+
+    pub(crate) fn check_complete(&self) -> crate::Result<()> {
+        if self.deletion_of.is_none() && (self.sender.id.is_empty() || self.body.is_null()) {
+            let problem = "an observation needs a `sender` and a `body`, unless it has `deletion_of`";
+            return Err(crate::Error::Invalid(problem.into()));
+        }
+        Ok(())
     }
 
     setters! {
@@ -142,6 +184,8 @@ impl Sender {
     setters! {
         /// Sets the display name.
         name: String => name;
+        /// Says whether it is the agent's own account.
+        is_agent: bool => is_agent;
     }
 }
 

@@ -71,6 +71,10 @@ impl Run {
         spent(self.used.tool_calls, self.budget.tool_calls, "tool calls")
     }
 
+    pub(crate) fn end_lease(&mut self) {
+        self.lease.iter_mut().for_each(|lease| lease.expires_at = Timestamp::UNIX_EPOCH);
+    }
+
     /// The lease, while somebody holds it.
     pub(crate) fn owner(&self, now: Timestamp) -> Option<&Lease> {
         self.lease.as_ref().filter(|lease| self.status == RunStatus::Running && lease.is_live(now))

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::model::SessionId;
 use crate::repo::chats::files;
 use crate::repo::tx::Tx;
-use crate::repo::{List, Lockable, Locks, Page, Reads, Repo, Scope, Writes};
+use crate::repo::{List, Lockable, Locks, Page, Reads, Repo, Scope, Writes, last_use};
 
 pub const COLLECTION: &str = "workspaces";
 pub const DIRECTORY: &str = "workspace";
@@ -180,7 +180,15 @@ impl<'f, S: Writes<'f>> Workspace<'_, S> {
         op: impl FnOnce(&mut Tx, &Folder) -> Result<T> + Send + 'f,
     ) -> S::Out<T> {
         let folder = self.owner.folder(self.scope.repo());
-        self.scope.write(folder.clone().map(Locks::of), move |tx| op(tx, &folder?))
+        let is_chats = matches!(self.owner, WorkspaceScope::Session(_));
+        self.scope.write(folder.clone().map(Locks::of), move |tx| {
+            let folder = folder?;
+            let value = op(tx, &folder)?;
+            if is_chats && files::exists(tx, &folder)? {
+                last_use::note(tx, &folder)?;
+            }
+            Ok(value)
+        })
     }
 }
 

@@ -11,7 +11,7 @@ pub mod line;
 pub mod messages;
 pub mod new_messages;
 pub mod parts;
-mod purge;
+pub mod purge;
 pub mod redact;
 pub mod sessions;
 pub mod stream;

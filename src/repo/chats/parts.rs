@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::{SessionId, TodoList, WorkingMemory};
 use crate::repo::documents::{self, document};
 use crate::repo::tx::Tx;
-use crate::repo::{Document, Documents, Locks, Reads, Repo, Revision, Scope, Writes};
+use crate::repo::{Document, Documents, Locks, Reads, Repo, Revision, Scope, Writes, last_use};
 
 /// A session's working memory. A snapshot is no longer served once a message that it covers is retracted.
 ///
@@ -44,7 +44,7 @@ impl Document for WorkingMemory {
         files::require(tx, folder, &self.id)?;
         self.through = tx.log_state(folder, files::MESSAGES)?.last_seq;
         self.skipped = hidden_among(tx, folder, 1..=self.through)?;
-        Ok(())
+        last_use::note(tx, folder)
     }
 
     fn is_served(&self, view: &dyn View, folder: &Folder) -> Result<bool> {
@@ -58,7 +58,10 @@ impl Document for TodoList {
     const OWNS_FOLDER: bool = false;
 
     fn admit(&mut self, old: Option<&Self>, tx: &mut Tx, folder: &Folder) -> Result<()> {
-        if old.is_some() { Ok(()) } else { files::require(tx, folder, &self.id) }
+        if old.is_none() {
+            files::require(tx, folder, &self.id)?;
+        }
+        last_use::note(tx, folder)
     }
 }
 

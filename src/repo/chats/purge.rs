@@ -31,14 +31,14 @@ struct Tombstone<'a> {
 impl<'f, S: Writes<'f>> Messages<'_, S> {
     /// Erases the messages in `seqs` from every file, with their attachments. Only their ids and times stay.
     ///
-    /// What may repeat them goes too: the working memory, the summaries that cover them, all of the chat's
+    /// What may repeat them goes too: the working memory, the summaries that cover them, all of the chat's drafts and
     /// trace bodies, and a title that was taken from one of them. Forks are chats of their own, and are not touched.
     pub fn purge(&self, seqs: impl RangeBounds<u64>) -> S::Out<()> {
         self.write_range(seqs, purge)
     }
 }
 
-fn purge(tx: &mut Tx, folder: &Folder, seqs: Seqs) -> Result<()> {
+pub fn purge(tx: &mut Tx, folder: &Folder, seqs: Seqs) -> Result<()> {
     let session = documents::load::<Session>(tx, folder)?;
     let title = session.as_ref().and_then(|session| session.value.title.clone());
     let (mut unused, mut used, mut is_title_purged) = (BTreeSet::new(), BTreeSet::new(), false);
@@ -64,8 +64,9 @@ fn purge(tx: &mut Tx, folder: &Folder, seqs: Seqs) -> Result<()> {
         })?;
     }
     summaries::remove_covering(tx, folder, &seqs)?;
-    let trace_bodies = tx.entries(folder, files::TRACE_BODIES)?.into_iter().map(|entry| entry.name);
-    for entry in unused.difference(&used).cloned().chain(trace_bodies).chain([files::WORKING_MEMORY.into()]) {
+    let quoting = [tx.entries(folder, files::TRACE_BODIES)?, tx.entries(folder, files::DRAFTS)?].concat();
+    let quoting = quoting.into_iter().map(|entry| entry.name);
+    for entry in unused.difference(&used).cloned().chain(quoting).chain([files::WORKING_MEMORY.into()]) {
         tx.remove(folder, &entry)?;
     }
     if let Some(old) = session.filter(|_| is_title_purged) {

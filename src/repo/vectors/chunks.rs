@@ -3,13 +3,14 @@
 use std::sync::{Arc, RwLock};
 
 use super::elsewhere::{VectorBackend, backend_of};
-use super::files;
+use super::filter::Filter;
 use super::matrix::{Matrix, problem_with};
+use super::{copies, files};
 use crate::backend::{Folder, View, name_for};
 use crate::error::{Error, Result};
-use crate::model::{Chunk, VectorHit, VectorStore, VectorStoreId};
+use crate::model::{Chunk, VectorHit, VectorScope, VectorStore, VectorStoreId};
 use crate::repo::tx::Tx;
-use crate::repo::{Document, Documents, Locks, Page, Reads, Repo, Scope, Writes, documents};
+use crate::repo::{Document, Documents, Locks, Page, Reads, Repo, Scope, Writes, documents, last_use};
 use crate::text::Object;
 use crate::{sync, text};
 
@@ -88,7 +89,15 @@ impl<'f, S: Writes<'f>> Vectors<'_, S> {
                     "vector store {id:?} is in {backend}, and a commit cannot span two backends"
                 )));
             }
-            op(tx, folder, opened)
+            if opened.store.source_key.is_some() {
+                copies::take_in(tx, folder)?;
+            }
+            let is_sessions = matches!(opened.store.scope, VectorScope::Session(_));
+            let value = op(tx, folder, opened)?;
+            if is_sessions {
+                last_use::note(tx, folder)?;
+            }
+            Ok(value)
         })
     }
 }
@@ -105,14 +114,18 @@ impl<S: Reads> Vectors<'_, S> {
         })
     }
 
-    /// The `limit` chunks nearest to `query` by cosine, best first and then by id, among those whose metadata has
-    /// every field of `filter` with the same JSON, in which `1` is not `1.0`. A handle's first search reads the embeddings into memory.
+    /// The `limit` chunks nearest to `query` by cosine, best first and then by id, among those whose metadata meets
+    /// `filter`. A handle's first search reads the embeddings into memory.
+    ///
+    /// Each field of `filter` has the value to be equal to, or an object of operators: `$eq`, `$ne`, `$gt`, `$gte`,
+    /// `$lt`, `$lte`, `$in` and `$nin`, as in `{"page": {"$gte": 2, "$lt": 9}}`. Any other operator is refused.
     pub fn search(&self, query: &[f32], limit: usize, filter: &Object) -> Result<Page<VectorHit>> {
+        let filter = &Filter::parse(filter)?;
         self.read(|view, folder, opened| {
             opened.check(query, || "the query".into())?;
             if let Some(backend) = &opened.elsewhere {
                 return Ok(Page {
-                    items: backend.search(&opened.store, query, limit, filter)?,
+                    items: search_outside(&**backend, &opened.store, query, limit, filter)?,
                     ..Page::default()
                 });
             }
@@ -131,9 +144,44 @@ impl<S: Reads> Vectors<'_, S> {
 
     fn read<T>(&self, op: impl Fn(&dyn View, &Folder, Opened) -> Result<T>) -> Result<T> {
         let (scope, folder) = (self.stores.scope, self.stores.folder(self.id.as_str())?);
-        scope.read(std::slice::from_ref(&folder), |view| {
-            op(view, &folder, Opened::new(scope.repo(), view, &folder, &self.id)?)
-        })
+        loop {
+            let outcome = scope.read(std::slice::from_ref(&folder), |view| {
+                let opened = Opened::new(scope.repo(), view, &folder, &self.id)?;
+                let has_its_chunks = opened.elsewhere.is_none() || opened.store.source_key.is_none();
+                has_its_chunks.then(|| op(view, &folder, opened)).transpose()
+            })?;
+            if let Some(value) = outcome {
+                return Ok(value);
+            }
+            match scope.repo().write(Ok(Locks::of(folder.clone())), |tx| copies::take_in(tx, &folder)) {
+                Err(Error::ReadOnly) => {
+                    let problem = "has been copied or restored, and its first use needs write access";
+                    return Err(Error::Invalid(format!("vector store {:?} {problem}", self.id)));
+                }
+                outcome => outcome?,
+            }
+        }
+    }
+}
+
+/// A backend knows only equality, so it is asked for more and more until enough pass the rest of the filter.
+fn search_outside(
+    backend: &dyn VectorBackend,
+    store: &VectorStore,
+    query: &[f32],
+    limit: usize,
+    filter: &Filter,
+) -> Result<Vec<VectorHit>> {
+    let mut asked = limit;
+    loop {
+        let mut hits = backend.search(store, query, asked, &filter.exact_fields())?;
+        let is_all = hits.len() < asked;
+        hits.retain(|hit| filter.admits(Some(&hit.chunk.metadata)));
+        if is_all || hits.len() >= limit {
+            hits.truncate(limit);
+            return Ok(hits);
+        }
+        asked = asked.saturating_mul(8);
     }
 }
 

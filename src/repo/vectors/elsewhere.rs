@@ -29,6 +29,14 @@ pub trait VectorBackend: Send + Sync {
         filter: &Object,
     ) -> Result<Vec<VectorHit>>;
 
+    /// Up to `limit` chunks whose ids come after `after`, in the order of their ids' bytes. Backups and copies need it.
+    fn chunks(&self, store: &VectorStore, _after: &str, _limit: usize) -> Result<Vec<Chunk>> {
+        Err(Error::Invalid(format!(
+            "{} cannot list the chunks of vector store {:?}",
+            store.backend, store.id
+        )))
+    }
+
     /// Erases all chunks of a store that has been deleted.
     fn delete_store(&self, store: &VectorStore) -> Result<()>;
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::files::{self, CHANGES, Change};
+use super::filter::Filter;
 use crate::backend::{Folder, Order, View};
 use crate::error::{Damage, Error, Result};
 use crate::model::VectorHit;
@@ -129,14 +130,11 @@ impl Matrix {
         folder: &Folder,
         query: &[f32],
         limit: usize,
-        filter: &Object,
+        filter: &Filter,
     ) -> Result<Page<VectorHit>> {
-        let (query, has) = (unit(query), |row: &Row, key, value| {
-            row.metadata.as_ref().and_then(|own| own.get(key)) == Some(value)
-        });
+        let query = unit(query);
         let rows = self.rows.iter().zip(self.values.chunks_exact(query.len()));
-        let wanted =
-            rows.filter(|(row, _)| row.is_live && filter.iter().all(|(key, value)| has(row, key, value)));
+        let wanted = rows.filter(|(row, _)| row.is_live && filter.admits(row.metadata.as_deref()));
         let mut scored: Vec<_> =
             wanted.map(|(row, values)| (dot(values, &query).clamp(-1.0, 1.0), row)).collect();
         let best_first =

@@ -1,8 +1,10 @@
 //! Vector stores: a registry, and the chunks in each store.
 
 mod chunks;
+pub mod copies;
 mod elsewhere;
 pub(crate) mod files;
+mod filter;
 mod matrix;
 #[cfg(feature = "postgres")]
 mod pgvector;

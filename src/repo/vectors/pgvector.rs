@@ -16,15 +16,15 @@ impl VectorBackend for VectorTable {
             fields: hashes(&chunk.metadata),
             direction: unit(&chunk.embedding),
         });
-        self.upsert(key(store), rows)
+        self.upsert(store.key(), rows)
     }
 
     fn delete_file(&self, store: &VectorStore, file: &str) -> Result<u64> {
-        self.delete(key(store), Some(file))
+        self.delete(store.key(), Some(file))
     }
 
     fn count(&self, store: &VectorStore) -> Result<u64> {
-        self.count(key(store))
+        self.count(store.key())
     }
 
     fn search(
@@ -35,20 +35,22 @@ impl VectorBackend for VectorTable {
         filter: &Object,
     ) -> Result<Vec<VectorHit>> {
         let hit = |(score, json): (f32, Vec<u8>)| {
-            let chunk =
-                serde_json::from_slice(&json).map_err(|error| Damage::from_json("vector_chunks", &error))?;
-            Ok(VectorHit { score: score.clamp(-1.0, 1.0), chunk })
+            Ok(VectorHit { score: score.clamp(-1.0, 1.0), chunk: parse(&json)? })
         };
-        self.nearest(key(store), &unit(query), &hashes(filter), limit)?.into_iter().map(hit).collect()
+        self.nearest(store.key(), &unit(query), &hashes(filter), limit)?.into_iter().map(hit).collect()
+    }
+
+    fn chunks(&self, store: &VectorStore, after: &str, limit: usize) -> Result<Vec<Chunk>> {
+        self.after(store.key(), after, limit)?.iter().map(|json| parse(json)).collect()
     }
 
     fn delete_store(&self, store: &VectorStore) -> Result<()> {
-        self.delete(key(store), None).map(drop)
+        self.delete(store.key(), None).map(drop)
     }
 }
 
-fn key(store: &VectorStore) -> &str {
-    store.backend_key.as_deref().unwrap_or(store.id.as_str())
+fn parse(json: &[u8]) -> Result<Chunk> {
+    Ok(serde_json::from_slice(json).map_err(|error| Damage::from_json("vector_chunks", &error))?)
 }
 
 /// Equal exactly where the fields are.

@@ -9,7 +9,7 @@ use crate::model::{
 use crate::repo::chats::files;
 use crate::repo::documents::{self, document, port};
 use crate::repo::tx::Tx;
-use crate::repo::{Document, Documents, Locks, Query, Reads, Repo, Writes};
+use crate::repo::{Document, Documents, Locks, Query, Reads, Repo, Writes, last_use};
 
 /// What pgvector can store, so that any store can move there.
 const MOST_DIMENSIONS: u32 = 16_000;
@@ -44,12 +44,14 @@ impl Document for VectorStore {
                 (chat_of(&self.scope, &folder.collection())?, &self.scope)
             {
                 files::require(tx, &chat, id)?;
+                last_use::note(tx, folder)?;
             }
             // Never the key of a store that was deleted, or of one in another namespace.
             self.backend_key = (self.backend != VectorBackendName::Local).then(|| tx.new_id());
+            self.source_key = None;
             return check_dimensions(self.dimensions);
         };
-        self.backend_key.clone_from(&old.backend_key);
+        (self.backend_key, self.source_key) = (old.backend_key.clone(), old.source_key.clone());
         if (&self.scope, &self.backend, self.dimensions) == (&old.scope, &old.backend, old.dimensions) {
             return Ok(());
         }

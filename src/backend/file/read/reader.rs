@@ -68,7 +68,7 @@ impl<'a> Reader<'a> {
         refuse_links(self.root(), folder, entry).map(|()| Some(folder.join(entry)))
     }
 
-    fn file(&self, folder: &Folder, entry: &str) -> Result<Option<Handle>> {
+    pub fn file(&self, folder: &Folder, entry: &str) -> Result<Option<Handle>> {
         match self.locate(folder, entry)? {
             Location::Absent => Ok(None),
             Location::Disk(path) => self.root().open_if_present(&path, OpenMode::Read),
