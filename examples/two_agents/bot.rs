@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 use sheafdb::graph::*;
-use sheafdb::{Json, Result, Store};
+use sheafdb::{Error, Json, Result, Store};
 
 use super::connector::Connector;
 
@@ -68,10 +68,11 @@ impl Bot {
             self.connector.note(&format!("began {job} {round}"));
             runs.record_model_call(&lease, "scripted", 100, Json::default())?;
             let begun = match round {
-                1 => runs.begin_effect(&lease, &format!("booked {job}"), json!({"train": "09:04"}))?,
-                _ => runs.begin_reply(&lease, &format!("sent {job}"), json!({"text": "Booked."}))?,
+                1 => runs.begin_effect(&lease, &format!("booked {job}"), json!({"train": "09:04"})),
+                _ => runs.begin_reply(&lease, &format!("sent {job}"), json!({"text": "Booked."})),
             };
-            if !self.see_through(own, &lease, begun)? {
+            // After a conflict, an earlier reply is in doubt.
+            if matches!(begun, Err(Error::Conflict(_))) || !self.see_through(own, &lease, begun?)? {
                 return runs.release(&lease).map(drop);
             }
             (self.step)(&format!("{job}: outcome recorded"));

@@ -8,6 +8,7 @@ import threading
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy
 import pytest
 
 import sheafdb
@@ -97,6 +98,20 @@ def test_the_other_ports(store):
     vectors = store.vectors(store.vector_stores.register("notes", {"session": "a"})["id"])
     vectors.upsert({"id": str(n), "file": "f", "embedding": [1, n]} for n in range(3))
     assert (vectors.search([0, 1], 1)[0]["chunk"]["id"], vectors.count(), store.check()) == ("2", 3, [])
+
+
+def test_embeddings_may_be_numpy_arrays_and_filters_have_operators(store):
+    store.vector_templates.save(id="notes", dimensions=2)
+    vectors = store.vectors(store.vector_stores.register("notes", {"session": "a"})["id"])
+    rows = numpy.array([[1, 0], [1, 1], [0, 1]], dtype=numpy.float32)
+    vectors.upsert(
+        {"id": str(page), "file": "f", "embedding": rows[page], "metadata": {"page": page}}
+        for page in numpy.arange(3)
+    )
+    for query in (rows[0], list(rows[0])):
+        assert [hit["chunk"]["id"] for hit in vectors.search(query, 3, {"page": {"$in": [1, 2]}})] == ["1", "2"]
+    with pytest.raises(sheafdb.InvalidError, match="regex"):
+        vectors.search(rows[0], 3, {"page": {"$regex": "1"}})
 
 
 def test_a_batch_is_all_or_nothing(store):
@@ -229,7 +244,7 @@ def test_a_fixture_is_copied_and_compared_with_a_golden_folder(sheaf_stores, ass
         assert_golden(store, ROOT / "fixtures/format-1")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/perspectives.md"])
 def test_the_code_in_the_docs_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks

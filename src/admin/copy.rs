@@ -134,6 +134,11 @@ impl Copier<'_> {
         if !present.is_empty() && !self.options.overwrite {
             return Err(Damage::new(folder.path(), None, "the target has it with other content").into());
         }
+        // Without its chunks the folder is left out, or the next copy would take it for done.
+        let chunks = (outside.as_ref().filter(|_| matches!(source.size(folder, copies::CHUNKS), Ok(None))))
+            .map(|store| copies::export(self.source, store))
+            .transpose()
+            .map_err(|error| Damage::new(folder.path(), None, error))?;
         for entry in source.entries(folder, "")? {
             if (outside.is_some() || wanted.get(&entry.name) != present.get(&entry.name))
                 && let Some(mut content) = source.open(folder, &entry.name)?
@@ -143,13 +148,8 @@ impl Copier<'_> {
                 self.report.bytes += entry.size;
             }
         }
-        if let Some(store) = outside.filter(|_| matches!(source.size(folder, copies::CHUNKS), Ok(None))) {
-            match copies::export(self.source, &store) {
-                Ok(mut chunks) => self.loader.add(folder, copies::CHUNKS, u64::MAX, &mut chunks)?,
-                Err(error) => {
-                    self.report.left_out.push(Damage::new(folder.join(copies::CHUNKS), None, error))
-                }
-            }
+        if let Some(mut chunks) = chunks {
+            self.loader.add(folder, copies::CHUNKS, u64::MAX, &mut chunks)?;
         }
         present
             .keys()

@@ -105,14 +105,23 @@ pub struct Scan {
     pub after: Position,
     /// At most this many.
     pub limit: usize,
-    /// Speed matters more than seeing edits that were made behind the backend's back.
+    /// Headers that were saved earlier will do, although they may lack what was committed before a restart.
     pub cached: bool,
+    /// Whether edits from outside may be missed. Every commit still counts.
+    pub trusts_files: bool,
 }
 
 impl Scan {
     /// Every header that is in all of `groups`.
     pub fn new(collection: Collection, groups: Vec<Group>) -> Self {
-        Self { collection, groups, after: Position::default(), limit: usize::MAX, cached: false }
+        Self {
+            collection,
+            groups,
+            after: Position::default(),
+            limit: usize::MAX,
+            cached: false,
+            trusts_files: false,
+        }
     }
 
     /// Whether `row` belongs in the result, the limit aside.

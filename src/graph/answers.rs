@@ -21,12 +21,14 @@ pub fn calls_for_answer(view: &dyn View, runs: &OpenRuns, message: &Message) -> 
 
 fn is_the_agents(view: &dyn View, runs: &OpenRuns, message: &Message) -> Result<bool> {
     let (folder, sender) = (&runs.conversation, message.sender.as_deref().unwrap_or_default());
-    if is_reply(message) || members::load(view, folder)?.agent_accounts.contains(sender) {
+    let known = members::load(view, folder)?;
+    if is_reply(message) || known.agent_accounts.contains(sender) {
         return Ok(true);
     }
     // The echo of a reply whose id has not been recorded, from an account that is not known yet.
     let replies = effect_files::unsettled_replies(view, &runs.load(view)?)?;
     Ok(replies.iter().any(|reply| says_the_same(&reply.request, &message.body))
+        && !known.external_ids.contains(sender)
         && members::has_said_only(view, folder, sender, message.seq)?)
 }
 

@@ -4,7 +4,7 @@ use super::Perspective;
 use super::answers::is_reply;
 use super::conversations::Visit;
 use super::deletions::{self, DELETION_OF, ERASED};
-use super::edits::{self, EDIT_OF, Edit};
+use super::edits::{self, EDIT_OF, Edit, UNDATED};
 use super::intake::queue::{EVENTS, Event, Queue};
 use super::members::{self, Made};
 use super::open_runs::OpenRuns;
@@ -70,6 +70,9 @@ fn message_of(observation: &Observation) -> Result<NewMessage> {
             metadata.insert(key.into(), target.as_str().into());
         }
     }
+    if edit_of.is_some() && at.is_none() {
+        metadata.insert(UNDATED.into(), Json::new(&true)?);
+    }
     // What comes with a deletion under the message's own id is the deleted message.
     let is_blank = body.is_null() || deletion_of.as_ref() == Some(external_id);
     let body = if is_blank { Json::new(&Object::new())? } else { body.clone() };
@@ -131,7 +134,7 @@ impl Capture {
 
     /// The stored message if this has been captured before, or a blank one if it has been erased.
     fn repeated(&self, tx: &mut Tx) -> Result<Option<Message>> {
-        for external_id in std::iter::once(&self.key).chain(&self.edit_of) {
+        for external_id in std::iter::once(&self.key).chain(&self.edit_of).chain(&self.deletion_of) {
             if deletions::is_listed(tx, &self.erased, external_id)? {
                 deletions::list(tx, &self.erased, self.key.clone())?;
                 let blank = Message::bare(0, Default::default(), tx.now(), Role::Unknown, Json::default());
@@ -144,6 +147,12 @@ impl Capture {
             stored.as_ref().filter(|stored| is_reply(stored)).zip(self.message.sender.as_ref())
         {
             members::learn_from_echo(tx, folder, (account, &self.message.body), reply)?;
+            // An echo has not been seen before. Without a time it is as old as its reply, however often it comes.
+            let made = match self.made(tx)? {
+                Made::BeforeNow => Made::BeforeQueuing(reply.at),
+                made => made,
+            };
+            self.visit.state_members(tx, made)?;
         }
         Ok(stored)
     }

@@ -185,13 +185,21 @@ impl Visit {
         Ok(Self { folder: perspective.folder::<Conversation>(&id)?, id, connector: connector.into(), place })
     }
 
+    pub fn state_members(&self, tx: &mut Tx, made: Made) -> Result<()> {
+        let Some(listed) = &self.place.members else { return Ok(()) };
+        members::state(
+            tx,
+            &self.folder,
+            listed.iter().cloned().collect(),
+            self.place.at.map_or(made, Made::At),
+        )
+    }
+
     pub fn upsert(self, tx: &mut Tx, made: Made) -> Result<Conversation> {
+        self.state_members(tx, made)?;
         let Self { id, folder, connector, place } = self;
-        let Place { id: external_id, kind, topic, members, at, metadata } = place;
+        let Place { id: external_id, kind, topic, at, metadata, .. } = place;
         let made = at.map_or(made, Made::At);
-        members
-            .map(|members| members::state(tx, &folder, members.into_iter().collect(), made))
-            .transpose()?;
         let at = if let Made::At(at) = made { Some(at) } else { None };
         let old = documents::load::<Conversation>(tx, &folder)?;
         let before = old.as_ref().map(|old| old.value.clone()).unwrap_or_else(|| Conversation {
@@ -199,11 +207,12 @@ impl Visit {
             changed_at: Timestamp::MIN,
             ..Conversation::default()
         });
-        if !before.lists_edits {
+        if !before.is_tracked {
             edits::list_missing(tx, &folder)?;
+            members::edit(tx, &folder, |members, tx| members.hear_past_speakers(tx, &folder, tx.now()))?;
         }
         let before =
-            Conversation { id, connector: connector.into(), external_id, lists_edits: true, ..before };
+            Conversation { id, connector: connector.into(), external_id, is_tracked: true, ..before };
         let Some(changed_at) = unless_outdated(at, before.changed_at, tx) else {
             return documents::write(tx, &folder, old.as_ref(), before);
         };

@@ -17,6 +17,8 @@ use crate::text::{self, Json, Object};
 pub const EDITS: &str = "edits.jsonl";
 /// The key of an edit's metadata that says which message it replaces.
 pub const EDIT_OF: &str = "edit_of";
+/// The key that marks an edit whose time is that of its capture, which cannot be compared with the source's.
+pub const UNDATED: &str = "undated_edit";
 
 /// A line of `edits.jsonl`. The message that was edited may not have arrived yet.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,13 +40,13 @@ pub struct Edits {
 pub struct Versions {
     pub messages: Vec<Message>,
     /// Whether no edit is missing, and no version is hidden.
-    pub is_whole: bool,
+    is_whole: bool,
 }
 
 impl Edits {
     /// Damage is an error, since the line that is lost may be an edit.
     pub fn load(view: &dyn View, folder: &Folder) -> Result<Self> {
-        match documents::read::<Conversation>(view, folder)?.is_some_and(|found| found.lists_edits) {
+        match documents::read::<Conversation>(view, folder)?.is_some_and(|found| found.is_tracked) {
             true => objects(view, folder, EDITS, ALL, Order::Ascending)?.collect(),
             false => among_messages(view, folder).map(Self::from_iter),
         }
@@ -101,10 +103,32 @@ impl Versions {
         let replaced: BTreeSet<_> = known().filter_map(|message| target_of(&message.metadata)).collect();
         let is_replaced =
             |message: &Message| message.external_id.as_ref().is_some_and(|id| replaced.contains(id));
-        known().max_by_key(|message| {
-            (!is_replaced(message), message.metadata.contains_key(EDIT_OF), message.at, message.seq)
-        })
+        let rank = |message: &Message| (!is_replaced(message), message.metadata.contains_key(EDIT_OF));
+        let dated = known().filter(|message| is_dated(message));
+        let dated = dated.max_by_key(|message| (rank(message), message.at, message.seq));
+        // A source that dates real edits leaves out the time when it only adds a preview, which may arrive late.
+        let is_preview = |edit: &Message| {
+            dated.is_some_and(|dated| dated.metadata.contains_key(EDIT_OF))
+                && known().any(|earlier| earlier.seq < edit.seq && says_the_same(&earlier.body, &edit.body))
+        };
+        let undated = known().filter(|message| !is_dated(message) && !is_preview(message));
+        undated.chain(dated).max_by_key(|message| (rank(message), message.seq))
     }
+
+    /// The current one, unless a version is missing, or another edit of the same moment says something else.
+    pub fn surely_current(&self) -> Option<&Message> {
+        let current = self.current().filter(|_| self.is_whole)?;
+        let is_rival = |other: &Message| {
+            (other.at, target_of(&other.metadata)) == (current.at, target_of(&current.metadata))
+                && is_dated(other)
+                && !says_the_same(&other.body, &current.body)
+        };
+        (!self.messages.iter().any(is_rival)).then_some(current)
+    }
+}
+
+fn is_dated(message: &Message) -> bool {
+    !message.metadata.contains_key(UNDATED)
 }
 
 /// Whether a message has been edited, or is an edit. It reads only an index.

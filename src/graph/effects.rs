@@ -3,13 +3,13 @@
 use jiff::Timestamp;
 
 use super::answers::is_reply;
-use super::deletions::hide_if_deleted;
+use super::deletions::{self, ERASED, hide_if_deleted};
 use super::effect_files::{self, load};
 use super::intake::queue::Queue;
 use super::open_runs::{self, OpenRuns};
 use super::runs::{self, Runs, record};
 use super::{Perspective, members};
-use crate::backend::{Folder, View, name_for};
+use crate::backend::{Erasure, Folder, View, name_for};
 use crate::error::{Error, Result};
 use crate::model::perspective::{
     Begun, Conversation, ConversationId, Effect, EffectKind, EffectStatus, Recovery, Resolution, Run, RunId,
@@ -20,7 +20,7 @@ use crate::repo::chats::messages::{self, Tip};
 use crate::repo::slot::Stored;
 use crate::repo::tx::Tx;
 use crate::repo::{Documents, List, Locks, Page, Reads, Scope, Writes, documents, indexing};
-use crate::text::Json;
+use crate::text::{Json, Object};
 
 impl<'f, S: Writes<'f>> Runs<'_, S> {
     /// Asks whether to perform the effect that `key` names in this run, and if so records it as started and
@@ -123,21 +123,31 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
     ) -> S::Out<Effect> {
         let plan = || {
             let (own, chat) = (self.folder(id.as_str())?, self.scope.folder::<Conversation>(conversation)?);
+            let erased = self.scope.folder_in(ERASED, conversation)?;
             Ok((
-                Locks::all([&own, &chat]),
-                (own, chat, id.clone(), key.to_owned(), self.scope.agent().to_owned()),
+                Locks::all([&own, &chat, &erased]),
+                (own, chat, erased, id.clone(), key.to_owned(), self.scope.agent().to_owned()),
             ))
         };
-        self.scope.write(plan, move |tx, (folder, chat, id, key, agent)| {
+        self.scope.write(plan, move |tx, (folder, chat, erased, id, key, agent)| {
             let (_, effect) = runs::edit(tx, &folder, &id, |run, tx| {
                 let old = load(tx, &folder, run, &key)?.ok_or_else(|| Error::not_found("effect", &key))?;
                 may_settle(run, &old.value, tx.now())?;
                 if old.value.status != EffectStatus::Started {
                     return Err(Error::Conflict(format!("effect {key:?} has its outcome already")));
                 }
+                let mut request = old.value.request.clone();
                 let (status, outcome) = match (old.value.kind, resolution) {
                     (_, Resolution::DidNotHappen) => (EffectStatus::DidNotHappen, Json::default()),
                     (EffectKind::Tool, Resolution::Happened(outcome)) => (EffectStatus::Happened, outcome),
+                    // Its echo has been erased.
+                    (EffectKind::Reply, Resolution::Sent(sent))
+                        if deletions::is_listed(tx, &erased, &sent)? =>
+                    {
+                        request = Json::new(&Object::new())?;
+                        tx.erase(&folder, Erasure::Entries)?;
+                        (EffectStatus::Happened, sent.as_str().into())
+                    }
                     (EffectKind::Reply, Resolution::Sent(external_id)) => {
                         let reply =
                             NewMessage::new(old.value.request.clone()).role(Role::Assistant).sender(agent);
@@ -158,7 +168,7 @@ impl<'f, S: Writes<'f>> Runs<'_, S> {
                 } else {
                     StepKind::DidNotHappen
                 };
-                let effect = Effect { status, outcome, ..old.value.clone() };
+                let effect = Effect { status, outcome, request, ..old.value.clone() };
                 run.unsettled.remove(&key);
                 run.happened.extend((status == EffectStatus::Happened).then_some(key));
                 store(tx, &folder, run, Some(old), &effect, step).map(|()| effect)

@@ -179,10 +179,7 @@ impl<'a> Gate<'a> {
                 return Ok(Some(cited));
             }
             let versions = edits.versions(view, &folder, external_id)?;
-            Ok(versions
-                .current()
-                .filter(|current| versions.is_whole && says_the_same(&current.body, &cited.body))
-                .cloned())
+            Ok(versions.surely_current().filter(|current| says_the_same(&current.body, &cited.body)).cloned())
         })
     }
 

@@ -85,6 +85,18 @@ impl Members {
         }
     }
 
+    pub(super) fn hear_past_speakers(
+        &mut self,
+        view: &dyn View,
+        folder: &Folder,
+        now: Timestamp,
+    ) -> Result<()> {
+        for (speaker, at) in speakers_since(view, folder, self.as_of)? {
+            self.hear(&speaker, Made::At(at), now);
+        }
+        Ok(())
+    }
+
     pub(super) fn add_agent_account(&mut self, account: &str) {
         self.strangers.remove(account);
         self.agent_accounts.insert(account.into());
@@ -114,23 +126,26 @@ pub fn state(tx: &mut Tx, folder: &Folder, external_ids: BTreeSet<String>, made:
         members.state(external_ids, made, tx.now());
         if is_different && !members.is_undated {
             // The list may have arrived after someone who spoke later, and whom it lacks.
-            for (speaker, at) in speakers_since(tx, folder, members.as_of)? {
-                members.hear(&speaker, Made::At(at), tx.now());
-            }
+            members.hear_past_speakers(tx, folder, tx.now())?;
         }
         Ok(())
     })
 }
 
 /// Takes the sender of an echo of `reply` for the agent. A person whose message has been given the reply's id by mistake
-/// must not be, so the account must have said nothing else, and a member must have said just what the reply does.
+/// must not be, so it takes two of three signs: they are no member, the text is the same, they have said nothing else.
 pub fn learn_from_echo(tx: &mut Tx, folder: &Folder, echo: (&str, &Json), reply: &Message) -> Result<()> {
     let (account, body) = echo;
     edit(tx, folder, |members, tx| {
-        if !members.agent_accounts.contains(account)
-            && (!members.external_ids.contains(account) || says_the_same(body, &reply.body))
-            && has_said_only(tx, folder, account, reply.seq)?
-        {
+        if members.agent_accounts.contains(account) {
+            return Ok(());
+        }
+        let is_agent = match (!members.external_ids.contains(account), says_the_same(body, &reply.body)) {
+            (true, true) => true,
+            (false, false) => false,
+            _ => has_said_only(tx, folder, account, reply.seq)?,
+        };
+        if is_agent {
             members.add_agent_account(account);
         }
         Ok(())

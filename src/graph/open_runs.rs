@@ -30,7 +30,7 @@ impl OpenRuns {
         let scan = Scan::new(repo.collection(Run::COLLECTION), vec![in_conversation(conversation), open()]);
         Ok(Self {
             conversation: repo.chat(&conversation.as_str().into())?,
-            scan: Scan { cached: true, ..scan },
+            scan: Scan { trusts_files: true, ..scan },
         })
     }
 

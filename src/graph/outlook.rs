@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use super::answers::is_reply;
 use super::intake::queue::{Event, Queue};
 use super::members::{self, Made};
 use crate::backend::{Folder, Key, View};
 use crate::error::{Error, Result};
-use crate::model::perspective::{Members, Observation};
-use crate::repo::chats::files;
+use crate::model::perspective::{Conversation, Members, Observation};
+use crate::repo::chats::messages;
+use crate::repo::documents;
 
 /// Each list that is stored or waits may be the true one, so it errs on the safe side of all.
 #[derive(Default)]
@@ -25,6 +27,9 @@ pub struct Outlook {
 impl Outlook {
     pub fn of(view: &dyn View, conversation: &Folder, queue: &Folder, now: Timestamp) -> Result<Self> {
         let mut members = members::load(view, conversation)?;
+        if documents::read::<Conversation>(view, conversation)?.is_some_and(|found| !found.is_tracked) {
+            members.hear_past_speakers(view, conversation, now)?;
+        }
         let stated_at = members.as_of;
         let mut outlook =
             Self { listeners: members.listeners(), readers: members.external_ids.clone(), ..Self::default() };
@@ -38,18 +43,27 @@ impl Outlook {
                 event => event?,
             };
             let Ok(seen) = event.parse::<Observation>() else { continue };
-            let mut after = members.clone();
-            // Or a dead letter would narrow the context however often the members are stated.
-            if !is_dead || at > stated_at {
-                after.foresee(&seen, at, now);
-            }
+            let foreseen = |is_echo: bool| {
+                let mut after = members.clone();
+                // Or a dead letter would narrow the context however often the members are stated.
+                if !is_dead || at > stated_at {
+                    after.foresee(&seen, is_echo, at, now);
+                }
+                after
+            };
             let target = seen.deletion_of.as_ref().or(seen.edit_of.as_ref());
-            let is_news = after != members || target.is_some();
-            if is_news && view.find(conversation, files::MESSAGES, Key::ExternalId, &seen.key())?.is_none() {
-                outlook.changing.extend(target.cloned());
-                outlook.allow_for(&after);
-                members = after;
+            if target.is_none() && foreseen(false) == members {
+                continue;
             }
+            members = match messages::find(view, conversation, Key::ExternalId, &seen.key())? {
+                Some((stored, _)) if is_reply(&stored) => foreseen(true),
+                Some(_) => continue,
+                None => {
+                    outlook.changing.extend(target.cloned());
+                    foreseen(false)
+                }
+            };
+            outlook.allow_for(&members);
         }
         Ok(outlook)
     }
@@ -67,12 +81,12 @@ impl Outlook {
 
 impl Members {
     /// Does what capturing `seen` will.
-    fn foresee(&mut self, seen: &Observation, queued_at: Timestamp, now: Timestamp) {
+    fn foresee(&mut self, seen: &Observation, is_echo: bool, queued_at: Timestamp, now: Timestamp) {
         let made = seen.at.map_or(Made::BeforeQueuing(queued_at), Made::At);
         if let Some(listed) = &seen.conversation.members {
             self.state(listed.iter().cloned().collect(), seen.conversation.at.map_or(made, Made::At), now);
         }
-        if seen.deletion_of.is_none() && !seen.sender.is_agent {
+        if seen.deletion_of.is_none() && !seen.sender.is_agent && !is_echo {
             self.hear(&seen.sender.id, made, now);
         }
     }

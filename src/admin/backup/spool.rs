@@ -19,6 +19,7 @@ use crate::repo::{Reads, Repo};
 /// Entries past this size are opened under their lock and read after it, as long as they are few.
 const LARGE_BYTES: u64 = 256 << 10;
 const MOST_OPEN: usize = 64;
+const LOCKED_ROUNDS: usize = 8;
 
 pub struct Spool<'a> {
     file: BufWriter<File>,
@@ -132,11 +133,22 @@ impl<'a> Spool<'a> {
                 break;
             }
         }
-        let view = backend.view_all()?;
-        changed.poll()?;
-        due(self, &mut changed, &*view)?.iter().try_for_each(|folder| self.read(&*view, folder))?;
-        drop(view);
-        self.read_opened()
+        let holds_writers_up = before != usize::MAX;
+        for _ in 0..LOCKED_ROUNDS {
+            let view = backend.view_all()?;
+            changed.poll()?;
+            due(self, &mut changed, &*view)?.iter().try_for_each(|folder| self.read(&*view, folder))?;
+            changed.poll()?;
+            drop(view);
+            self.read_opened()?;
+            // No lock holds up a writer on another mount, and of its commits it is only known that there were some.
+            if !holds_writers_up || changed.folders.is_some() {
+                return Ok(());
+            }
+        }
+        Err(Error::Busy(
+            "a writer across a shared folder keeps committing; make the backup on its side".into(),
+        ))
     }
 
     fn read(&mut self, view: &dyn View, folder: &Folder) -> Result<()> {

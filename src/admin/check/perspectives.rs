@@ -47,7 +47,7 @@ pub fn check_deletions(
 pub fn check_edits(repo: &Repo, folder: &Folder, mode: CheckMode, findings: &mut Vec<Finding>) -> Result<()> {
     let unlisted = repo.read(std::slice::from_ref(folder), |view| {
         let is_relied_on =
-            documents::read::<Conversation>(view, folder)?.is_some_and(|found| found.lists_edits);
+            documents::read::<Conversation>(view, folder)?.is_some_and(|found| found.is_tracked);
         if is_relied_on { edits::unlisted(view, folder) } else { Ok(Vec::new()) }
     })?;
     for edit in &unlisted {

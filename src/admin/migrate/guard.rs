@@ -66,7 +66,7 @@ pub fn with_checks(
 }
 
 /// Counts each call of `definition`, and measures each value that it builds.
-pub fn guard<'s>(mut definition: Def<&'s str>) -> Def<&'s str> {
+pub fn guard(mut definition: Def<&str>) -> Def<&str> {
     guard_in_place(&mut definition);
     definition
 }

@@ -56,7 +56,7 @@ impl Attachment {
             }
             let detached = Detached::new(setup, files, seen_state, writers, has_marker)?;
             // Otherwise another process has recovered the store, and the records that were read may be its new ones.
-            if detached.has_same_state() {
+            if detached.has_same_state()? {
                 return Ok(Self::Detached(Arc::new(detached)));
             }
         }
@@ -115,9 +115,7 @@ impl Detached {
 
     /// Whether nothing has been committed or recovered since the store was found like this.
     pub fn is_unchanged(&self, setup: &Setup) -> Result<bool> {
-        if let Some(files) = &self.files
-            && (!files.is_current()? || !self.has_same_state())
-        {
+        if !self.has_same_state()? {
             return Ok(false);
         }
         // Opened anew, since only then does a shared folder show what the other side has written.
@@ -129,8 +127,9 @@ impl Detached {
         Ok(!has_grown && journal.epoch()? == epoch)
     }
 
-    fn has_same_state(&self) -> bool {
-        self.files.as_ref().is_none_or(|files| Some(state_of(files)) == self.seen_state)
+    fn has_same_state(&self) -> Result<bool> {
+        let Some(files) = &self.files else { return Ok(true) };
+        Ok(files.is_current()? && Some(state_of(files)) == self.seen_state)
     }
 
     pub fn summary_cache(&self) -> &SummaryCache {

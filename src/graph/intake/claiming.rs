@@ -60,7 +60,7 @@ impl Intake<'_> {
 
     fn claim_among(&self, group: Group, worker: &Worker) -> Result<Offer> {
         let queues = self.0.repo().collection(Queue::COLLECTION);
-        let mut scan = Scan { limit: CANDIDATES, ..Scan::new(queues.clone(), vec![group.clone()]) };
+        let mut scan = Scan { limit: CANDIDATES, ..Scan::new(queues.clone(), vec![group]) };
         let mut next_due = None;
         'pages: loop {
             let rows = self.0.read(&[], |view| view.scan(&scan))?;

@@ -34,9 +34,9 @@ pub struct Conversation {
     /// The time of the observation that last changed it.
     #[cfg_attr(test, schemars(with = "crate::schemas::Time"))]
     pub changed_at: Timestamp,
-    /// Whether `edits.jsonl` lists all of its edits. Otherwise they are looked for among the messages.
+    /// Whether all its edits and strangers have been noted. Otherwise they are looked for among the messages.
     #[doc(hidden)]
-    pub lists_edits: bool,
+    pub is_tracked: bool,
     /// What else the connector says of it.
     pub metadata: Object,
 }

@@ -82,7 +82,7 @@ pub fn descendants(view: &dyn View, root: &Folder, is_locked: bool) -> Result<Ve
     let mut visited = 0;
     while let Some(parent) = found.get(visited).cloned() {
         let children = Scan {
-            cached: visited > 0,
+            trusts_files: visited > 0,
             ..Scan::new(chats.clone(), vec![groups::children_of(parent.name())])
         };
         for child in view.scan(&children)?.iter().map(|row| chats.folder(&row.name)) {

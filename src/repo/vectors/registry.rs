@@ -114,8 +114,10 @@ pub fn of_sessions(view: &dyn View, chats: &[Folder]) -> Result<Vec<Folder>> {
     let mut found = Vec::new();
     for (index, chat) in chats.iter().enumerate() {
         let stores = beside(&chat.collection(), VectorStore::COLLECTION);
-        let scan =
-            Scan { cached: index > 0, ..Scan::new(stores.clone(), vec![Group::new("session", chat.name())]) };
+        let scan = Scan {
+            trusts_files: index > 0,
+            ..Scan::new(stores.clone(), vec![Group::new("session", chat.name())])
+        };
         found.extend(view.scan(&scan)?.iter().map(|row| stores.folder(&row.name)));
     }
     Ok(found)

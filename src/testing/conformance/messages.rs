@@ -127,6 +127,7 @@ cases! {
         store.summaries("a").save(Summary::new(1..=2, "secret"))?;
         store.working_memory("a").update(|memory| memory.entries.push("secret".into()))?;
         store.traces("a").record(Trace::new("secret", "secret"))?;
+        messages.draft("reply").push("You said: secret")?;
         messages.purge(2..)?;
         messages.restore(..)?;
         assert!(messages.append(keyed)?.duplicate && !holds(store, "secret")? && holds(store, "harmless")?);

@@ -99,6 +99,37 @@ fn a_bad_set_is_refused_with_nothing_written() {
 }
 
 #[test]
+fn a_program_that_runs_away_ends_with_an_error() {
+    let site = Site::with_chats(&["a"]);
+    let store = site.open();
+    for program in [
+        "def f: 1+f; .a=f",
+        ".a = [range(1e18)]",
+        "until(false; .)",
+        "last(repeat(.))",
+        "try until(false; .) catch {}",
+        r#".a = "x" * 1e12"#,
+        r#".a = ("x" | until(false; . + .))"#,
+        "until(false; {a: .})",
+        ".a = reduce range(60) as $i (0; [., .])",
+    ] {
+        let error = set(&[("1", program)]).and_then(|set| store.migrate(&set)).unwrap_err().to_string();
+        assert!(
+            error.contains("runs away") || error.contains("larger than a document"),
+            "{program}: {error}"
+        );
+    }
+}
+
+#[test]
+fn join_leaves_null_out_as_jq_does() -> Result<()> {
+    let site = Site::with_chats(&["a"]);
+    site.open().migrate(&set(&[("1", r#".tags = [[1, null, "a"] | join(",")]"#)])?)?;
+    assert_eq!(tags(&site.open()), ["1,,a"]);
+    Ok(())
+}
+
+#[test]
 fn files_are_read_as_editors_save_them() -> Result<()> {
     let (folder, store) = (tempfile::tempdir().unwrap(), Store::memory());
     let [first, second] = ["one", "two"].map(|name| Migrations::create(&folder, name, "agent").unwrap());

@@ -47,6 +47,48 @@ fn a_store_with_its_vectors_in_pgvector_conforms() {
     assert_eq!(cluster.sql("SELECT count(*) FROM sheaf.vector_chunks"), "0");
 }
 
+#[cfg(feature = "backup")]
+#[test]
+fn a_restored_or_copied_store_has_vectors_of_its_own() -> Result<()> {
+    let Some(cluster) = Cluster::start() else { return Ok(()) };
+    if cluster.sql("SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'") == "0" {
+        return Ok(skip("pgvector").unwrap_or_default());
+    }
+    let open = |url: &str| deterministic().pgvector(url).open("memory:");
+    let (original, folder) = (open(&cluster.url())?, tempfile::tempdir().unwrap());
+    let new = VectorStore { backend: VectorBackendName::PgVector, dimensions: 2, ..VectorStore::default() };
+    let id = original.vector_stores().create(new)?.id;
+    let chunk = |number: u16| {
+        let embedding = vec![1.0, number.into()];
+        Chunk { id: number.to_string(), file: "f".into(), embedding, ..Chunk::default() }
+    };
+    original.vectors(&id).upsert((0..600).map(chunk))?;
+    let nearest = |store: &Store| store.vectors(&id).search(&[1.0, 2.0], 3, &Object::new()).unwrap().items;
+    original.backup(folder.path().join("backup"), |_| {})?;
+
+    let site = crate::faults::site::Site::empty();
+    original.copy_to(&site.open(), &CopyOptions::default(), |_| {})?;
+    Store::options().pgvector(cluster.url()).open(site.root())?.vectors(&id).count()?;
+    let without_chunks = Store::memory();
+    assert_eq!(site.open().copy_to(&without_chunks, &CopyOptions::default(), |_| {})?.left_out.len(), 1);
+    assert_eq!(without_chunks.vector_stores().get(&id)?, None);
+
+    for (url, is_used) in [(cluster.url(), true), (cluster.url(), false), (fresh(&cluster.url()), true)] {
+        let [restored, copied] = [open(&url)?, open(&url)?];
+        restored.restore(&Archive::open(folder.path().join("backup"))?, |_| {})?;
+        original.copy_to(&copied, &CopyOptions::default(), |_| {})?;
+        for store in [restored, copied] {
+            if is_used {
+                assert_eq!((store.vectors(&id).count()?, nearest(&store)), (600, nearest(&original)));
+                store.vectors(&id).delete_file("f")?;
+            }
+            store.vector_stores().delete(&id)?;
+            assert_eq!(original.vectors(&id).count()?, 600);
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn it_answers_as_the_memory_backend_does() {
     with_database(|url| {

@@ -56,6 +56,38 @@ fn any_activity_in_a_tree_counts_and_a_pin_anywhere_spares_it() -> Result<()> {
 }
 
 #[test]
+fn a_chat_is_in_use_whichever_port_has_written_to_it() -> Result<()> {
+    let store = with_chats(&["idle", "renamed", "workspace", "todos", "memory", "vectors", "parent"]);
+    store.sessions().create(NewSession::new().id("child").parent("parent"))?;
+    store.vector_templates().save(VectorTemplate::new("notes", 1))?;
+    let vectors = store.vector_stores().register("notes", VectorScope::Session("vectors".into()))?.id;
+    let write = |chat: &str| store.workspace(&SessionId::from(chat)).write("notes.txt", &b"text"[..]);
+    write("idle")?;
+
+    let since = Some(store.agents().create(Agent::named("now"))?.created_at);
+    store.sessions().update("renamed", |session| session.title = Some("Old".into()))?;
+    write("workspace").and(write("child"))?;
+    store.todos("todos").save(TodoList::default())?;
+    store.working_memory("memory").save(WorkingMemory::default())?;
+    let chunk = Chunk { id: "a".into(), file: "f".into(), embedding: vec![1.0], ..Chunk::default() };
+    store.vectors(&vectors).upsert([chunk])?;
+    let old = Retention { since, ..Retention::default() };
+    assert_eq!(ids(store.prune(Prunable::Chats, &old)), ["idle", "renamed"]);
+    Ok(())
+}
+
+#[test]
+fn a_workspace_whose_use_was_not_noted_goes_by_its_files() {
+    let site = Site::empty();
+    let store = deterministic().open(site.root()).unwrap();
+    ["idle", "edited"].iter().for_each(|&id| _ = store.sessions().create(NewSession::new().id(id)).unwrap());
+    fs::create_dir(site.chat("edited").join("workspace")).unwrap();
+    site.save("edited", "workspace/notes.txt", "written today");
+    let since = Some(Timestamp::now() - Duration::from_secs(86_400));
+    assert_eq!(ids(store.prune(Prunable::Chats, &Retention { since, ..Retention::default() })), ["idle"]);
+}
+
+#[test]
 fn a_fresh_chat_whose_files_say_2001_survives_and_so_does_a_damaged_one() {
     let site = Site::with_chats(&["a", "b"]);
     site.save("b", LOG, "{torn\n");

@@ -30,7 +30,7 @@ fn wherever_the_bot_is_killed_nothing_is_lost_or_done_twice() {
     }
 }
 
-/// Returns how many effects are in doubt.
+/// Returns how many effects are in doubt, or wait for one that is.
 fn check(bot: &Bot) -> usize {
     let (record, mut doubts) = (bot.connector.record(), 0);
     let times = |event: &str| record.iter().filter(|other| *other == event).count();
@@ -53,6 +53,10 @@ fn check(bot: &Bot) -> usize {
             assert!(times(&booked) <= 1 && times(&sent) <= 1, "{record:#?}");
             assert!(times(&sent) == 0 || is_stored != is_uncertain, "{sent} is neither stored nor listed");
             if is_unknown || is_uncertain {
+                doubts += 1;
+            } else if run.status == RunStatus::Running {
+                assert!(!recovery.uncertain_replies.is_empty(), "{sent} waits for no other reply");
+                assert_eq!(times(&sent), 0);
                 doubts += 1;
             } else {
                 assert_eq!(

@@ -9,4 +9,5 @@ mod damage;
 mod index_files;
 mod killed_bot;
 mod privacy;
+mod restarts;
 pub mod workers;

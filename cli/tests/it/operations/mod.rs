@@ -93,3 +93,15 @@ fn a_route_keeps_a_section_elsewhere_and_no_error_repeats_a_password() {
 fn completions_name_the_commands() {
     assert!(Sandbox::new().run(&["completions", "bash"], "").stdout.contains("--older-than"));
 }
+
+#[test]
+fn a_backup_without_the_stores_route_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&["--route", "uploads=volume", "put", "upload", "map", "--content", "-"], "bytes");
+    assert_ends(&sandbox.run(&["backup", "b"], ""), 1, "keeps its uploads in volume");
+    sandbox.json(&["--route", "uploads=volume", "backup", "b"], "");
+    sandbox.json(&["--data", "restored", "restore", "b"], "");
+    assert_eq!(column(&sandbox.json(&["--data", "restored", "list", "upload"], ""), "id"), json!(["map"]));
+    sandbox.json(&["unroute", "uploads"], "");
+    assert!(sandbox.json(&["list", "upload"], "").is_empty());
+}

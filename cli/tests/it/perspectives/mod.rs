@@ -53,3 +53,17 @@ fn the_demo_has_something_to_recover_and_to_find() {
     assert!(sandbox.json(&["search", "lyon", "--user", "nobody"], "").is_empty());
     assert_ends(&sandbox.run(&["search", "lyon", "--since", "soon"], ""), 2, "write a date");
 }
+
+#[test]
+fn an_operator_erases_one_message_or_a_conversation() {
+    let sandbox = Sandbox::new();
+    let other = HELLO.replace(r#""external_id":1"#, r#""external_id":2"#).replace("Köln", "Bonn");
+    let captured = sandbox.json(&["capture", "--agent", "scout"], format!("{HELLO}\n{other}"));
+    let rm = ["rm", "--agent", "scout", captured[0]["conversation_id"].as_str().unwrap()];
+    let found = || column(&sandbox.json(&["search", "aus", "--agent", "scout"], ""), "seq");
+    assert_ends(&sandbox.run(&[&rm[..], &["--message", "3"]].concat(), ""), 1, "there is no message");
+    sandbox.json(&[&rm[..], &["--message", "1"]].concat(), "");
+    assert_eq!(found(), json!([2]));
+    sandbox.json(&rm, "");
+    assert_eq!(found(), json!([]));
+}

@@ -53,8 +53,8 @@ fn flush_journal(files: &EngineFiles, last: &Position) -> Result<bool> {
 fn flush_up_to(files: &EngineFiles, before: FlushState, journal: &JournalState) -> Result<bool> {
     files.state.write_flush(&FlushState { is_flushing: true, ..before })?;
     files.journal.0.flush(Flush::Commit).map_err(|error| files.suspect(error))?;
-    files
-        .state
-        .write_flush(&FlushState { durable: (journal.end.epoch, journal.end.offset), is_flushing: false })?;
-    Ok(true)
+    // A checkpoint that did not wait for this flush may have taken its error.
+    let is_sure = files.state.journal().is_some_and(|now| now.checkpoint != CheckpointPhase::StartingEpoch);
+    let durable = if is_sure { (journal.end.epoch, journal.end.offset) } else { before.durable };
+    files.state.write_flush(&FlushState { durable, is_flushing: false }).map(|()| is_sure)
 }

@@ -78,7 +78,7 @@ impl Listing {
     }
 
     pub fn page(&mut self, sources: Sources, scan: &Scan) -> Result<Vec<Arc<Row>>> {
-        if sources.is_watched || scan.cached {
+        if sources.is_watched || scan.cached || scan.trusts_files {
             self.catch_up(sources, self.provisional())?;
             return Ok(self.table.scan(scan));
         }

@@ -43,21 +43,26 @@ impl Locks<'_> {
     pub fn stripes(&self, stripes: Stripes, mode: LockMode, timeout: Duration) -> Result<Vec<Lock>> {
         let began = self.root.disk().elapsed();
         let time_left = || timeout.saturating_sub(self.root.disk().elapsed() - began);
-        let mut patience = FIRST_PATIENCE;
+        let (mut patience, mut hard_won) = (FIRST_PATIENCE, None);
         'attempt: loop {
             let mut locks = Vec::new();
             for path in stripes::numbers(stripes).map(paths::stripe_lock) {
-                let wait = if locks.is_empty() { time_left() } else { time_left().min(patience) };
+                if let Some((_, lock)) = hard_won.take_if(|(won, _)| *won == path) {
+                    locks.push(lock);
+                    continue;
+                }
+                let keeps_others = !locks.is_empty() || hard_won.is_some();
+                let wait = if keeps_others { time_left().min(patience) } else { time_left() };
                 if let Some(lock) = self.acquire_within(&path, mode, wait)? {
                     locks.push(lock);
                     continue;
                 }
-                drop(locks);
-                if time_left().is_zero() || self.acquire_within(&path, mode, time_left())?.is_none() {
-                    return Err(self.busy(&path, timeout));
-                }
-                // Its holder was only slow.
-                patience *= 2;
+                drop((locks, hard_won.take()));
+                let wait = time_left();
+                let lock = if wait.is_zero() { None } else { self.acquire_within(&path, mode, wait)? };
+                let lock = lock.ok_or_else(|| self.busy(&path, timeout))?;
+                // Its holder was only slow, and would take it back at once.
+                (patience, hard_won) = (2 * patience.max(wait - time_left()), Some((path, lock)));
                 continue 'attempt;
             }
             return Ok(locks);

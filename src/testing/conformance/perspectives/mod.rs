@@ -1,5 +1,7 @@
 //! Perspectives, vector stores and search.
 
+mod answers;
+mod audience;
 mod capture;
 mod foreign;
 mod intake;
@@ -8,6 +10,7 @@ mod runs;
 #[cfg(feature = "search")]
 mod search;
 mod vectors;
+mod versions;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -22,7 +25,10 @@ pub const GROUPS: &[&[Case]] = &[
     capture::CASES,
     intake::CASES,
     runs::CASES,
+    answers::CASES,
     privacy::CASES,
+    audience::CASES,
+    versions::CASES,
     foreign::CASES,
     vectors::CASES,
     #[cfg(feature = "search")]

@@ -47,6 +47,37 @@ cases! {
         assert!(!holds(store, "text of between")?);
     }
 
+    fn a_filter_compares_and_refuses_what_it_does_not_know(store) {
+        let vectors = store.vectors(register(store, VectorScope::Global)?);
+        let page = |id: &str, page: &str| {
+            Ok(Chunk { metadata: format!(r#"{{"page": {page}}}"#).parse::<Json>()?.parse()?, ..chunk(id, "a", [1.0, 0.0]) })
+        };
+        let pages = [page("1", "1"), page("2", "2.0"), page("3", "3"), page("text", r#""2""#), Ok(chunk("none", "a", [1.0, 0.0]))];
+        vectors.upsert(pages.into_iter().collect::<Result<Vec<_>>>()?)?;
+        let found = |filter: &str| -> Result<String> {
+            let hits = vectors.search(&[1.0, 0.0], 9, &filter.parse::<Json>()?.parse()?)?;
+            let ids = std::collections::BTreeSet::from_iter(hits.into_iter().map(|hit| hit.chunk.id));
+            Ok(Vec::from_iter(ids).join(" "))
+        };
+        for (condition, expected) in [
+            ("2", "2"),
+            (r#"{"$eq": "2"}"#, "text"),
+            (r#"{"$in": [2, 3]}"#, "2 3"),
+            (r#"{"$in": []}"#, ""),
+            (r#"{"$nin": [2, 3]}"#, "1 none text"),
+            (r#"{"$ne": 1}"#, "2 3 none text"),
+            (r#"{"$gt": 1, "$lte": 2.5}"#, "2"),
+            (r#"{"$gte": "1"}"#, "text"),
+            (r#"{"$lt": 2}"#, "1"),
+        ] {
+            assert_eq!(found(&format!(r#"{{"page": {condition}}}"#))?, expected, "{condition}");
+        }
+        refused!(found(r#"{"page": {"$regex": "2"}}"#), Invalid, "$regex");
+        refused!(found(r#"{"$or": [{"page": 1}]}"#), Invalid, "$or");
+        refused!(found(r#"{"page": {"$in": 2}}"#), Invalid, "an array");
+        refused!(found(r#"{"page": {"$gt": null}}"#), Invalid, "a number or a string");
+    }
+
     fn a_bad_embedding_is_refused_with_its_whole_upsert(store) {
         let vectors = store.vectors(register(store, VectorScope::Global)?);
         for (embedding, problem) in [(vec![1.0], "dimensions"), (vec![f32::NAN, 1.0], "NaN"), (vec![0.0, 0.0], "zeros")] {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use serde_json::json;
 use sheafdb::graph::*;
-use sheafdb::testing::{Throwaway, deterministic};
+
+use super::seeds;
 
 const PEOPLE: usize = 4;
 const ROOMS: usize = 4;
@@ -129,7 +130,8 @@ impl World {
                     .link(&self.identities[person].id, &self.identities[self.actors[person]].actor)
                     .unwrap();
             }
-            (3..7, _) => {
+            // Speakers who are not among the members are the subject of `real_readers`.
+            (3..7, _) if self.members[&room].contains(&person) || self.members[&room].is_empty() => {
                 let source = scout.capture(said(room)).unwrap().reference().into();
                 self.add(Item { hearers: Hearers::Room(room), lineage: [].into(), ..item(source) }, None);
             }
@@ -203,15 +205,8 @@ impl World {
 
 #[test]
 fn context_and_search_admit_exactly_what_the_rule_does() {
-    let (seeds, mut totals) =
-        (std::env::var("SHEAF_SEEDS").map_or(24, |count| count.parse().unwrap()), [0, 0]);
-    for seed in 0..seeds {
-        println!("seed {seed}");
-        let store = if seed % 4 == 0 {
-            Throwaway::on_disk(deterministic())
-        } else {
-            Throwaway::in_memory(deterministic())
-        };
+    let (count, mut totals) = (seeds().len(), [0, 0]);
+    for (seed, store) in seeds() {
         let (scout, mut random) = (store.perspective("scout").unwrap(), Rng::with_seed(seed));
         let identities = (0..PEOPLE)
             .map(|person| scout.identities().upsert("chat", person.to_string()).unwrap())
@@ -226,5 +221,5 @@ fn context_and_search_admit_exactly_what_the_rule_does() {
         }
     }
     println!("entered and kept out: {totals:?}");
-    assert!(totals.iter().all(|&total| total as u64 > 20 * seeds), "the rule was hardly tried: {totals:?}");
+    assert!(totals.iter().all(|&total| total > 20 * count), "the rule was hardly tried: {totals:?}");
 }
