@@ -236,12 +236,8 @@ impl Options {
 
     /// Fails if this handle lacks one of them.
     fn remembered_routes(&self, repo: &Repo) -> Result<Vec<Section>> {
-        self.forgotten_routes.iter().try_for_each(|&section| routes::forget(repo, section))?;
-        let remembered = routes::remembered(repo)?;
-        match remembered.iter().find(|section| self.routes.iter().all(|(routed, _)| routed != *section)) {
-            Some(&section) => Err(routes::missing(repo, section)),
-            None => Ok(remembered),
-        }
+        self.forgotten_routes.iter().try_for_each(|&section| routes::set(repo, section, None))?;
+        routes::remembered(repo, |section| self.routes.iter().any(|(routed, _)| *routed == section))
     }
 
     fn remember_routes(&self, repo: &Repo) -> Result<()> {
@@ -250,9 +246,9 @@ impl Options {
         }
         self.routes.iter().try_for_each(|(section, location)| match Location::parse(location)? {
             Location::Memory => Ok(()),
-            Location::Folder(path) => routes::remember(repo, *section, path.display().to_string()),
+            Location::Folder(path) => routes::set(repo, *section, Some(path.display().to_string())),
             #[cfg(feature = "postgres")]
-            Location::Postgres(_) => routes::remember(repo, *section, "a Postgres database".into()),
+            Location::Postgres(_) => routes::set(repo, *section, Some("a Postgres database".into())),
         })
     }
 

@@ -1,69 +1,60 @@
 //! A store remembers which of its sections are kept elsewhere. Without their routes a handle would find them empty,
 //! write a second copy, and leave them out of backups.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 use super::sections::Section;
-use crate::backend::{Collection, EntryKind, Folder};
+use crate::backend::{Collection, EntryKind, Folder, View};
 use crate::error::{Error, Result};
 use crate::repo::layout::{Kind, is};
 use crate::repo::{Locks, Reads, Repo, Writes, slot};
 
 const COLLECTION: &str = "routes";
-const ROUTE: &str = "route.json";
+const ROUTES: &str = "routes.json";
 
 pub const KIND: Kind =
-    Kind { collection: COLLECTION, indexer: None, entries: &[(ROUTE, EntryKind::Document, is::<Route>)] };
+    Kind { collection: COLLECTION, indexer: None, entries: &[(ROUTES, EntryKind::Document, is::<Routes>)] };
 
-#[derive(Serialize, Deserialize)]
-struct Route {
-    /// For people to read. It is never a URL, which may hold a password.
-    location: String,
-}
+/// For each section's name, its location as people should read it. That is never a URL, which may hold a password.
+type Routes = BTreeMap<String, String>;
 
 /// One serves all namespaces.
 pub fn collection() -> Collection {
     Collection::new(&format!("default/{COLLECTION}"))
 }
 
-/// The sections that are known to be kept elsewhere.
-pub fn remembered(repo: &Repo) -> Result<Vec<Section>> {
-    Ok(repo
-        .read(&[], |view| view.folders(&collection()))?
-        .iter()
-        .filter_map(|name| name.parse().ok())
-        .collect())
+/// The sections that are known to be kept elsewhere. It fails if one of them is not `routed`.
+pub fn remembered(repo: &Repo, routed: impl Fn(Section) -> bool) -> Result<Vec<Section>> {
+    let routes = repo.read(&[folder()], load)?;
+    let check = |section: Section| match routed(section) {
+        true => Ok(section),
+        false => Err(Error::Invalid(format!(
+            "this store keeps its {section} in {}; open it with that route (--route {section}=…), or run \
+             `sheaf unroute {section}` if it no longer does",
+            routes[&section.to_string()]
+        ))),
+    };
+    Section::all().filter(|section| routes.contains_key(&section.to_string())).map(check).collect()
 }
 
-pub fn missing(repo: &Repo, section: Section) -> Error {
-    let location = location_of(repo, section).unwrap_or_else(|| "another location".into());
-    Error::Invalid(format!(
-        "this store keeps its {section} in {location}; open it with that route (--route {section}=…), or run \
-         `sheaf unroute {section}` if it no longer does"
-    ))
-}
-
-pub fn remember(repo: &Repo, section: Section, location: String) -> Result<()> {
-    if location_of(repo, section).as_ref() == Some(&location) {
+/// Notes where a section is kept, or with `None` that the store keeps it itself.
+pub fn set(repo: &Repo, section: Section, location: Option<String>) -> Result<()> {
+    let name = section.to_string();
+    if repo.read(&[folder()], load)?.get(&name) == location.as_ref() {
         return Ok(());
     }
-    let folder = folder_of(section);
-    repo.write(Ok(Locks::of(folder.clone())), |tx| {
-        tx.create_folder(&folder).and_then(|()| slot::store(tx, &folder, ROUTE, None, &Route { location }))
+    repo.write(Ok(Locks::of(folder())), |tx| {
+        let mut routes = load(tx)?;
+        routes.remove(&name);
+        routes.extend(location.clone().map(|location| (name.clone(), location)));
+        tx.create_folder(&folder()).and_then(|()| slot::store(tx, &folder(), ROUTES, None, &routes))
     })
 }
 
-pub fn forget(repo: &Repo, section: Section) -> Result<()> {
-    let folder = folder_of(section);
-    repo.write(Ok(Locks::of(folder.clone())), |tx| tx.remove_folder(&folder))
+fn load(view: &dyn View) -> Result<Routes> {
+    Ok(slot::load(view, &folder(), ROUTES)?.map(|stored| stored.value).unwrap_or_default())
 }
 
-fn location_of(repo: &Repo, section: Section) -> Option<String> {
-    let folder = folder_of(section);
-    let stored = repo.read(std::slice::from_ref(&folder), |view| slot::load::<Route>(view, &folder, ROUTE));
-    stored.ok().flatten().map(|stored| stored.value.location)
-}
-
-fn folder_of(section: Section) -> Folder {
-    collection().folder(&section.to_string())
+fn folder() -> Folder {
+    collection().folder("sections")
 }

@@ -11,6 +11,7 @@ use crate::repo::chats::conversations::Conversations;
 use crate::repo::chats::files;
 use crate::repo::chats::messages::Messages;
 use crate::repo::chats::traces::Traces;
+use crate::repo::last_use::LAST_USE;
 use crate::repo::{Reads, Repo};
 
 /// What a namespace holds.
@@ -109,6 +110,7 @@ fn classify<'a>(
     let lines = || view.log_state(folder, &entry.name).map(|state| state.count);
     Ok(match (collection, entry.name.split('/').next().unwrap_or_default()) {
         (_, "workspace") => ("workspace-files", 1),
+        (files::COLLECTION, LAST_USE) => ("sessions", 0),
         (files::COLLECTION, files::SESSION) => ("sessions", 1),
         (files::COLLECTION, files::CONVERSATION) => ("conversations", 1),
         (files::COLLECTION, files::MESSAGES) => ("messages", lines()?),
@@ -120,6 +122,7 @@ fn classify<'a>(
         (files::COLLECTION, files::SUMMARIES) => ("summaries", 1),
         (files::COLLECTION, files::DRAFTS) => ("drafts", 1),
         (files::COLLECTION, _) => ("other-files", 1),
+        (_, LAST_USE) => (collection, 0),
         _ => (collection, u64::from(entry.name.ends_with(".json"))),
     })
 }

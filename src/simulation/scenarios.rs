@@ -76,7 +76,17 @@ pub fn erasure(omitted: Option<Flush>) -> Verdict {
     let scene = Scene::new(omitted);
     say(&scene.store, &["a"], "secret").unwrap();
     scene.store.sessions().delete("a").unwrap();
-    scene.cut_now(|_, files| Ok(files.grep("secret").is_empty()))
+    // Before the store is opened again, since recovery wipes the journal too.
+    let cuts = (0..16).map(|seed| scene.files().after_power_cut(&mut fastrand::Rng::with_seed(seed)));
+    cuts.flat_map(|files| files.grep("secret")).next().map_or(Ok(()), |path| Err(format!("it is in {path}")))
+}
+
+pub fn revert_after_a_checkpoint(omitted: Option<Flush>) -> Verdict {
+    let scene = Scene::new(omitted);
+    let before = scene.files().text(LOG);
+    say(&scene.store, &["a"], "new").and_then(|()| scene.store.checkpoint()).unwrap();
+    save(&mut scene.machine.state().files, LOG, |_| before);
+    scene.cut_now(|store, _| Ok(texts(store, "a")? == ["old"]))
 }
 
 pub fn torn_tail(omitted: Option<Flush>) -> Verdict {
@@ -98,6 +108,7 @@ fn each_scenario_holds_with_every_flush_in_place() {
         unopenable_file,
         file_without_hard_links,
         erasure,
+        revert_after_a_checkpoint,
         torn_tail,
     ] {
         scenario(None).unwrap();

@@ -109,7 +109,8 @@ fn a_stopped_reader_holds_up_no_writer() {
 #[test]
 fn asking_the_time_and_making_a_backup_never_wait() {
     let read = |scene: &Scene| {
-        let (began, store) = (scene.machine.state().elapsed, scene.other_process());
+        let began = scene.machine.state().elapsed;
+        let store = scene.other_process();
         store.scope().now().unwrap();
         #[cfg(feature = "backup")]
         store.backup(tempfile::tempdir().unwrap().path().join("backup"), |_| {}).unwrap();

@@ -108,7 +108,7 @@ fn random_workloads(omitted: Option<Flush>) -> Verdict {
 
 omissions! {
     Commit: omitting_the_commit_flush_is_noticed by random_workloads;
-    Epoch: omitting_the_epoch_flush_is_noticed by random_workloads;
+    Epoch: omitting_the_epoch_flush_is_noticed by scenarios::revert_after_a_checkpoint;
     File: omitting_the_file_flush_is_noticed by random_workloads;
     Directory: omitting_the_directory_flush_is_noticed by random_workloads;
     Drive: omitting_the_flush_of_the_drives_cache_is_noticed by random_workloads;

@@ -163,7 +163,7 @@ impl Write {
                 if chat.message_texts().any(|text| *text == chat.title) {
                     chat.title.clear();
                 }
-                (chat.messages, chat.retracted, chat.memory) = Default::default();
+                (chat.messages, chat.retracted, chat.memory, chat.draft) = Default::default();
                 chat.traces.fill(None);
             }
             (Self::Stream(_), Some(chat)) => chat.draft.get_or_insert_default().push_str(&said),

@@ -100,7 +100,8 @@ fn open_handles_carry_on_when_the_private_directory_or_any_file_of_it_is_removed
     ];
     for (round, harm) in (0..).zip(harms) {
         say(&first, "a", "before");
-        harm().unwrap();
+        // A timed checkpoint may make a file in a directory that is being removed.
+        harm().or_else(|_| harm()).unwrap();
         let seqs = [&second, &site.open(), &first].map(|store| say(store, "a", "after").seq);
         assert_eq!(seqs, [5, 6, 7].map(|seq| seq + 4 * round));
         let cached = second.sessions().headers().cached().fetch().unwrap();
@@ -110,6 +111,8 @@ fn open_handles_carry_on_when_the_private_directory_or_any_file_of_it_is_removed
     assert_eq!(first.check().unwrap(), []);
 }
 
+/// Windows does not let a file be removed while it is mapped into memory.
+#[cfg(unix)]
 #[test]
 fn closing_a_store_that_was_removed_does_not_make_it_again() {
     let site = Site::with_chats(&["a"]);

@@ -325,7 +325,9 @@ fn records_go_to_postgres_and_uploads_to_a_volume() {
         frozen::open().copy_to(&store, &CopyOptions::default(), |_| {}).unwrap();
         frozen::read_every_kind(&store).unwrap();
         assert!(volume.path().join("default/uploads/timetable/content").exists());
-        assert!(Store::open(&url).unwrap().uploads().list().fetch().unwrap().is_empty());
+        assert!(Store::open(&url).unwrap_err().to_string().contains("--route uploads="));
+        let alone = Store::options().forget_route(Section::Uploads).open(&url).unwrap();
+        assert!(alone.uploads().list().fetch().unwrap().is_empty());
     });
 }
 

@@ -21,10 +21,11 @@ fn fill(agent: &Perspective) -> Result<Things> {
     ["1", "2"].into_iter().try_for_each(|id| agent.intake().enqueue(NewEvent::of(&seen(id))?).map(drop))?;
     let dead = agent.intake().claim(&Worker { max_attempts: 1, ..worker.clone() })?.expect("it is due");
     agent.intake().fail(&dead, "")?;
+    let claim = agent.intake().claim(&worker)?.expect("it is due");
     let lease = agent.runs().start(captured.reference(), &worker)?.expect("it is the first").lease;
     let Begun::Perform(effect) = agent.runs().begin_effect(&lease, "pay", "")? else { panic!("it is new") };
     let memory = agent.memories().remember(NewMemory::new("hello", Audience::Everyone))?;
-    Ok(Things { captured, claim: agent.intake().claim(&worker)?.expect("it is due"), lease, effect, memory })
+    Ok(Things { captured, claim, lease, effect, memory })
 }
 
 cases! {

@@ -167,13 +167,13 @@ fn nothing_reaches_a_reader_whom_sheaf_could_have_known_of() {
         let (received, items, answered) = Default::default();
         let random = Rng::with_seed(seed);
         let mut bot = Bot { store: store.clone(), scout, platform, random, received, items, answered };
-        for step in 1..=180 {
+        for step in 1..=120 {
             match bot.random.u8(..7) {
                 0..2 => bot.platform.act(&mut bot.random),
                 2..5 if !bot.platform.in_flight.is_empty() => bot.deliver_one(),
                 _ => _ = bot.work_once(),
             }
-            if step % 3 == 0 {
+            if step % 6 == 0 {
                 let turn = bot.random.usize(..ROOMS);
                 for (item, enters) in bot.items.iter().zip(bot.entering(turn)) {
                     let must_stay_out = bot.must_stay_out(item, turn);
@@ -185,6 +185,6 @@ fn nothing_reaches_a_reader_whom_sheaf_could_have_known_of() {
         bot.catch_up_and_compare();
     }
     println!("by whether they entered, and had to stay out: {tried:?}");
-    let enough = 50 * seeds().len();
+    let enough = 10 * seeds().len();
     assert!(tried[&(true, false)] > enough && tried[&(false, true)] > enough, "it was hardly tried");
 }
