@@ -11,7 +11,10 @@ use crate::limits;
 /// Where jaq would give another result than jq, and no error.
 const AS_IN_JQ: &str = r#"
     def _join($separator): join($separator);
-    def join($separator): [.[] | if . == null then "" end] | _join($separator);"#;
+    def join($separator): [.[] | if . == null then "" end] | _join($separator);
+    def _delpaths($paths): delpaths($paths);
+    def delpaths($paths): _delpaths($paths | unique | reverse);
+    def del(f): delpaths([path(f)]);"#;
 
 pub struct Program(Filter<data::JustLut<Val>>);
 

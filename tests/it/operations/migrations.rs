@@ -122,10 +122,12 @@ fn a_program_that_runs_away_ends_with_an_error() {
 }
 
 #[test]
-fn join_leaves_null_out_as_jq_does() -> Result<()> {
+fn join_and_del_give_what_they_do_in_jq() -> Result<()> {
     let site = Site::with_chats(&["a"]);
-    site.open().migrate(&set(&[("1", r#".tags = [[1, null, "a"] | join(",")]"#)])?)?;
-    assert_eq!(tags(&site.open()), ["1,,a"]);
+    let program = r#".tags = ["0", "1", "2", "3", ([1, null, "a"] | join(","))]
+        | del(.tags[0, 1]) | del(.tags[] | select(. == "3")) | del(.absent)"#;
+    site.open().migrate(&set(&[("1", program)])?)?;
+    assert_eq!(tags(&site.open()), ["2", "1,,a"]);
     Ok(())
 }
 

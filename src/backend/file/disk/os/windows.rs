@@ -223,7 +223,7 @@ fn is_built_in(root: &Path) -> Option<bool> {
             std::ptr::null_mut(),
         )
     };
-    (status != 0).then_some(!(about.MediaRemovable || about.MediaHotplug || about.DeviceHotplug))
+    (status != 0).then_some([about.MediaRemovable, about.MediaHotplug, about.DeviceHotplug] == [0; 3])
 }
 
 fn hash(id: FileId) -> u64 {
