@@ -21,6 +21,7 @@
 mod admin;
 pub mod backend;
 mod error;
+mod formats;
 pub mod graph;
 mod layout;
 pub mod limits;
@@ -81,6 +82,7 @@ pub use repo::chats::stream::{Follower, MessageStream};
 pub use repo::chats::subscription::{ChangeKind, ChangeStream, SessionChange, Subscription};
 pub use repo::chats::summaries::Summaries;
 pub use repo::chats::traces::Traces;
+pub use repo::chats::window::Window;
 pub use repo::vectors::{VectorBackend, VectorStores, VectorTemplates, Vectors};
 pub use repo::{
     Batch, Document, Documents, List, Lockable, Page, PageToken, Pending, Query, Reads, Repo, Revision,
@@ -93,6 +95,7 @@ pub use text::{Json, Object, decoded};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/ports.md")]
+#[doc = include_str!("../docs/messages.md")]
 #[doc = include_str!("../docs/perspectives.md")]
 #[doc = include_str!("../docs/testing.md")]
 #[cfg_attr(feature = "migrate", doc = include_str!("../docs/operations.md"))]

@@ -9,6 +9,7 @@ pub const VALUE_BYTES: usize = 64 * MIB;
 /// The most bytes of JSON in one commit, with the envelope of each message, which is about 120 bytes.
 /// Blobs stream and do not count.
 pub const COMMIT_BYTES: usize = 256 * MIB;
+
 /// The deepest nesting of arrays and objects in a caller's JSON.
 pub const JSON_DEPTH: usize = 100;
 /// The most bytes in an id, a name or a namespace.

@@ -97,6 +97,16 @@ impl Options {
         self
     }
 
+    /// Adds a shape of message of your own. `translate` is given each new body, and returns the same message in a shape
+    /// that Sheaf knows, or `None` if the body is not of its shape. See [`NewMessage::read_as`](crate::NewMessage::read_as).
+    pub fn shape(
+        mut self,
+        translate: impl Fn(&crate::Json) -> Option<crate::Json> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.shapes.push(Arc::new(translate));
+        self
+    }
+
     /// See [`Settings::catch_up`].
     #[cfg(feature = "testing")]
     pub(crate) fn catch_up(

@@ -91,7 +91,12 @@ impl Engine for Sheaf {
     }
 
     fn import(&mut self, file: &Path, user: &str) -> Result<()> {
-        Ok(self.0.import("chats", File::open(file)?, &ImportOptions { user: Some(user.into()) }, drop)?)
+        Ok(self.0.import(
+            "chats",
+            File::open(file)?,
+            &ImportOptions { user: Some(user.into()), format: None },
+            drop,
+        )?)
     }
 }
 

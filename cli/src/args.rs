@@ -41,8 +41,10 @@ pub enum Command {
     /// Show a chat's messages, oldest first
     #[command(after_help = "Example:\n  sheaf show trip --last 20 --follow")]
     Show(Show),
-    /// Import chats: {"messages":[…]}, one per line or in a JSON array
-    #[command(after_help = "Example:\n  sheaf import --user ada chats.jsonl")]
+    /// Import chats from ChatGPT, Claude, Codex, Gemini CLI and others, or as {"messages":[…]}
+    #[command(
+        after_help = "Example:\n  sheaf import --user ada chats.jsonl\n  sheaf import chatgpt-export.zip ~/.claude/projects"
+    )]
     Import(Import),
     /// Write chats to standard output
     #[command(after_help = "Example:\n  sheaf export --all > chats.jsonl")]
@@ -236,9 +238,12 @@ pub struct Show {
 
 #[derive(Args)]
 pub struct Import {
-    /// The files; `-` is standard input
-    #[arg(required = true, value_name = "FILE")]
-    pub files: Vec<PathBuf>,
+    /// Files, folders or zip files; `-` is standard input
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Their format, which is otherwise told from their content
+    #[arg(long, value_name = "F", value_parser = Vec::from_iter(sheafdb::ImportOptions::formats()))]
+    pub format: Option<String>,
     /// Whose sessions they become
     #[arg(long, value_name = "U")]
     pub user: Option<String>,
@@ -252,7 +257,7 @@ pub struct Export {
     /// Every chat, oldest first, sub-sessions too
     #[arg(long, conflicts_with = "ids")]
     pub all: bool,
-    /// `openai` is what import reads
+    /// `sheaf` loses nothing. Import reads it, and `openai` too
     #[arg(long, default_value = "openai")]
     pub format: Format,
 }
@@ -261,4 +266,5 @@ pub struct Export {
 pub enum Format {
     Openai,
     Markdown,
+    Sheaf,
 }

@@ -143,3 +143,9 @@ impl<W: Write> Write for Harmless<W> {
         self.0.flush()
     }
 }
+
+/// "map.png, image/png"
+pub fn media_label(media: &sheafdb::Media) -> String {
+    let name = media.name.as_ref().or(media.location.as_ref());
+    name.map_or(media.media_type.clone(), |name| format!("{name}, {}", media.media_type))
+}

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, cast
 
-from sheafdb._calls import Content, Page, Port, When, as_file, warn_of, write
+from sheafdb._calls import Content, Page, Port, When, as_file, warn_of, to_json, write
 from sheafdb._documents import Documents
 from sheafdb.types import Appended, Attachment, Fields, Message, Object, Session, SessionHeader
 
@@ -87,9 +88,21 @@ class MessageReader(Port[When]):
     def last_seq(self) -> int:
         return cast("int", self._call("last_seq"))
 
-    def window(self, tokens: int) -> Page[Message]:
-        """The newest messages that fit, with no tool result parted from its call."""
-        return Page(self._call("window", tokens))
+    def window(
+        self,
+        tokens: int,
+        *,
+        count: Callable[[Message], int] | None = None,
+        keep_system_prompt: bool = False,
+        start_with_user: bool = False,
+    ) -> Page[Message]:
+        """The newest messages that fit, with no result parted from its call and no call from its reasoning.
+
+        `count` gives a message's tokens. It must not use the store.
+        """
+        counters = [] if count is None else [lambda text: count(json.loads(text))]
+        arguments = to_json((*self._picks, tokens, keep_system_prompt, start_with_user))
+        return Page(self._target.call(self._name, "window", arguments, cast("Any", counters)))
 
     def pending_tool_calls(self) -> Page[Object]:
         return Page(self._call("pending_tool_calls"))
@@ -119,7 +132,7 @@ class Messages(MessageReader[When]):
         attachments: Sequence[tuple[str, str, Content]] = (),
         **envelope: Any,
     ) -> Appended:
-        """The envelope may have id, external_id, at, role, sender, turn, token_count and metadata.
+        """The envelope may have id, external_id, at, role, sender, turn, token_count, metadata and read_as.
 
         An attachment is a name, a media type and its content.
         """

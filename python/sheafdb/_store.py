@@ -182,16 +182,20 @@ class Store(Ports[Now]):
         session: str | None = None,
         since: Moment | None = None,
         before: Moment | None = None,
+        role: str | None = None,
+        agent: str | None = None,
+        tag: str | None = None,
+        archived: bool | None = None,
+        top_level: bool = False,
+        one_per_chat: bool = False,
         limit: int = 20,
+        after: str | None = None,
     ) -> Page[Hit]:
-        """All words must occur, and those in double quotes must follow each other."""
-        return Page(
-            self._whole._call(
-                "search",
-                text,
-                {"user": user, "session": session, "since": since, "before": before, "limit": limit},
-            )
-        )
+        """All words must occur, those in double quotes must follow each other, and `word*` is a prefix."""
+        sessions = {"agent": agent, "tag": tag, "archived": archived, "top_level": top_level}
+        messages = {"user": user, "session": session, "since": since, "before": before, "role": role}
+        paging = {"one_per_chat": one_per_chat, "limit": limit, "after": after}
+        return Page(self._whole._call("search", text, sessions, {**messages, **paging}))
 
     def new_id(self) -> str:
         """For something that a batch is to create and then refer to."""

@@ -78,6 +78,7 @@ class Message(TypedDict):
     compressed: NotRequired[str]
     attachments: NotRequired[list[Attachment]]
     metadata: NotRequired[Object]
+    read_as: NotRequired[Object]
 
 
 class Appended(Message):
@@ -139,6 +140,7 @@ class LogEntry(TypedDict):
 class Hit(TypedDict):
     session: str
     message: Message
+    is_title: bool
     snippet: str
     highlights: list[dict[str, int]]
 

@@ -11,9 +11,16 @@ use sheafdb::Error;
 use crate::errors::detached;
 use crate::handles::lock;
 
-/// A Python file that is open for binary reading.
+/// A Python file that is open for binary reading, or a function that counts tokens.
 #[derive(FromPyObject)]
 pub struct Source(Py<PyAny>);
+
+impl Source {
+    pub fn call(&self, argument: &str) -> sheafdb::Result<u64> {
+        let count = Python::attach(|py| self.0.bind(py).call1((argument,))?.extract());
+        count.map_err(|error| Error::io("the token counter", io::Error::other(error)))
+    }
+}
 
 impl Read for Source {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -109,9 +109,26 @@ def test_embeddings_may_be_numpy_arrays_and_filters_have_operators(store):
         for page in numpy.arange(3)
     )
     for query in (rows[0], list(rows[0])):
-        assert [hit["chunk"]["id"] for hit in vectors.search(query, 3, {"page": {"$in": [1, 2]}})] == ["1", "2"]
+        assert [hit["chunk"]["id"] for hit in vectors.search(query, 3, {"page": {"$in": [1, 2]}})] == [
+            "1",
+            "2",
+        ]
     with pytest.raises(sheafdb.InvalidError, match="regex"):
         vectors.search(rows[0], 3, {"page": {"$regex": "1"}})
+
+
+def test_a_window_takes_the_callers_counter_and_search_has_pages(store):
+    messages = store.messages("a")
+    messages.append_all([{"role": "system", "content": "Be brief"}, HELLO, HELLO])
+    messages.append({"who": "me", "said": "trains"}, read_as={"role": "user", "content": "trains"})
+    window = messages.window(25, count=lambda message: 10, keep_system_prompt=True)
+    assert [message["seq"] for message in window] == [1, 4]
+    with pytest.raises(ZeroDivisionError):
+        messages.window(25, count=lambda message: 1 // 0)
+
+    first = store.search("train*", role="user", archived=False, limit=2)
+    assert (len(first), len(store.search("train*", role="user", after=first.next))) == (2, 1)
+    assert len(store.search("train*", one_per_chat=True)) == 1
 
 
 def test_a_batch_is_all_or_nothing(store):

@@ -114,7 +114,7 @@ fn classify<'a>(
         (files::COLLECTION, files::SESSION) => ("sessions", 1),
         (files::COLLECTION, files::CONVERSATION) => ("conversations", 1),
         (files::COLLECTION, files::MESSAGES) => ("messages", lines()?),
-        (files::COLLECTION, files::AMENDMENTS | files::BLOBS) => ("messages", 0),
+        (files::COLLECTION, files::AMENDMENTS | files::BLOBS | files::RECORDS) => ("messages", 0),
         (files::COLLECTION, files::TRACES) => ("traces", lines()?),
         (files::COLLECTION, files::TRACE_BODIES) => ("traces", 0),
         (files::COLLECTION, files::WORKING_MEMORY) => ("working-memory", 1),

@@ -84,7 +84,8 @@ pub struct Context {
 pub enum Budget {
     /// This many messages.
     Messages(u64),
-    /// This many tokens. A message without a token count is taken to have one for every four bytes.
+    /// This many tokens. A message without a token count is taken to have one for every four bytes, and 1,600 for an
+    /// image.
     Tokens(u64),
 }
 

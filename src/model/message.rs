@@ -1,7 +1,6 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Content;
 use crate::error::Result;
 use crate::text::{Json, Object};
 
@@ -48,6 +47,9 @@ pub struct Message {
     /// The application's own fields.
     #[serde(skip_serializing_if = "Object::is_empty")]
     pub metadata: Object,
+    /// The same message in a shape that Sheaf knows, if the body has one of the application's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_as: Option<Json>,
     /// The caller's JSON, verbatim.
     pub body: Json,
 }
@@ -68,13 +70,13 @@ impl Message {
             compressed,
             attachments,
             metadata,
+            read_as: None,
             body,
         }
     }
 
-    /// The text, tool calls and tool results in the body.
-    pub fn content(&self) -> Content {
-        Content::of(&self.body)
+    pub(crate) fn readable(&self) -> &Json {
+        self.read_as.as_ref().unwrap_or(&self.body)
     }
 }
 
@@ -105,7 +107,9 @@ pub struct NewMessage {
     pub(crate) sender: Option<String>,
     pub(crate) turn: Option<String>,
     pub(crate) external_id: Option<String>,
+    #[serde(default, deserialize_with = "whole_number")]
     pub(crate) token_count: Option<u64>,
+    pub(crate) read_as: Option<Json>,
     #[serde(default, deserialize_with = "crate::text::metadata")]
     pub(crate) metadata: Object,
     #[serde(skip)]
@@ -126,6 +130,7 @@ impl NewMessage {
             turn,
             external_id,
             token_count,
+            read_as: None,
             metadata,
             attachments,
         }
@@ -173,6 +178,9 @@ impl NewMessage {
         external_id: String => external_id;
         /// Sets the application's own fields.
         metadata: Object => metadata;
+        /// For a body in a shape of your own: the same message in a shape that Sheaf knows. It is stored with the
+        /// message, so that previews, search and windows go by it in every program.
+        read_as: Json => read_as;
     }
 
     /// Sets the length in tokens.
@@ -198,7 +206,8 @@ pub struct Appended {
 #[serde(default)]
 pub struct Amendment {
     /// Replaces the token count.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "whole_number")]
+    #[cfg_attr(test, schemars(with = "Option<u64>"))]
     pub token_count: Option<u64>,
     /// Replaces the compressed text.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -234,4 +243,17 @@ pub struct Draft {
     pub chunks: u64,
     /// The chunks, joined.
     pub text: String,
+}
+
+/// Python and spreadsheets write a count as `12.0`.
+fn whole_number<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let Some(number) = Option::<Json>::deserialize(deserializer)? else { return Ok(None) };
+    let digits = match number.as_str().split_once('.') {
+        Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole,
+        _ => number.as_str(),
+    };
+    digits
+        .parse()
+        .map(Some)
+        .map_err(|_| serde::de::Error::custom("a count must be a whole number, 0 or more"))
 }

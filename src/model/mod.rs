@@ -4,7 +4,7 @@
 mod macros;
 
 mod agent;
-mod body;
+mod content;
 mod context;
 mod conversation;
 mod item;
@@ -18,8 +18,8 @@ mod vector;
 mod workflow;
 
 pub use agent::{Agent, AgentId, AgentStatus};
-pub use body::{Content, ToolCall, ToolResult};
-pub(crate) use body::{excerpt, is_reasoning, role_of};
+pub(crate) use content::excerpt;
+pub use content::{Content, Media, ToolCall, ToolResult};
 pub use context::{
     Budget, Context, PendingCall, SeqRanges, Summary, Todo, TodoList, TodoStatus, WorkingMemory,
 };

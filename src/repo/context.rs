@@ -18,6 +18,8 @@ use crate::sync;
 type FillWithRandom = dyn Fn(&mut [u8]) + Send + Sync;
 type CatchUp = dyn Fn(&dyn Backend) -> Result<()> + Send + Sync;
 
+type Shape = dyn Fn(&crate::text::Json) -> Option<crate::text::Json> + Send + Sync;
+
 #[derive(Clone)]
 pub struct Settings {
     // These three replace what makes two runs differ.
@@ -26,6 +28,8 @@ pub struct Settings {
     pub randomness: Option<Arc<FillWithRandom>>,
     /// Lets such a clock and such ids go on from what the store holds.
     pub catch_up: Option<Arc<CatchUp>>,
+    /// Each translates the bodies that are of its shape.
+    pub shapes: Vec<Arc<Shape>>,
     pub keyring: Option<Keyring>,
     pub trace_bodies: usize,
     pub vector_backends: HashMap<VectorBackendName, Arc<dyn VectorBackend>>,
@@ -38,6 +42,7 @@ impl Default for Settings {
             ids: None,
             randomness: None,
             catch_up: None,
+            shapes: Vec::new(),
             keyring: None,
             trace_bodies: 50,
             vector_backends: HashMap::new(),

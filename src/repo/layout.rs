@@ -55,6 +55,7 @@ pub const KINDS: &[Kind] = &[
             document::<WorkingMemory>(),
             document::<TodoList>(),
             (files::AMENDMENTS, EntryKind::Log, is::<Entry>),
+            (files::RECORDS, EntryKind::Log, is::<super::chats::records::Record>),
             (files::TRACES, EntryKind::Log, is::<TraceHeader>),
             ("traces/*.json", EntryKind::Document, is::<TraceBody>),
             ("summaries/*.json", EntryKind::Document, is::<Summary>),

@@ -288,7 +288,9 @@ fn index_lines(corpus: &Corpus, writer: &mut PartWriter, gap: &Gap, room: u64) -
         span.digest.add(line.json);
         match corpus.read_line(folder, line) {
             Err(Error::Damaged(_)) => {}
-            read => read.and_then(|(at, text)| writer.add(line.seq, at, &text).map_err(failure))?,
+            read => {
+                read.and_then(|(at, role, text)| writer.add(line.seq, at, &role, &text).map_err(failure))?
+            }
         }
         let has_room = span.digest.bytes < room;
         span.last = if has_room { last } else { line.seq };

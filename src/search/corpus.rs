@@ -2,12 +2,13 @@
 
 use jiff::Timestamp;
 
+use super::readable::text_of;
 use crate::backend::{Collection, Folder, Line, Order, View};
 use crate::error::{Error, Result};
 use crate::graph::{Memory, memories};
-use crate::model::{Content, Message};
+use crate::model::{Message, Role};
 use crate::repo::chats::files;
-use crate::repo::chats::line::{StoredLine, fetch_body};
+use crate::repo::chats::line::StoredLine;
 use crate::repo::chats::stream::Source;
 use crate::repo::{Reads, Repo, logs};
 
@@ -46,30 +47,20 @@ impl Corpus {
         if folder.is_in(&self.chats) { files::MESSAGES } else { memories::REVISIONS }
     }
 
-    /// A line's time and text. Retracted messages are indexed too, so that restoring one changes nothing here.
-    pub fn read_line(&self, folder: &Folder, line: &Line) -> Result<(Timestamp, String)> {
+    /// A line's time, role and text. Retracted messages are indexed too, so that restoring one changes nothing here.
+    pub fn read_line(&self, folder: &Folder, line: &Line) -> Result<(Timestamp, Role, String)> {
         if !folder.is_in(&self.chats) {
-            return logs::parse(line, folder.path()).map(|Memory { at, text, .. }| (at, text));
+            return logs::parse(line, folder.path()).map(|Memory { at, text, .. }| (at, Role::Unknown, text));
         }
-        let fetch = |seq, hash: &str| {
-            self.repo.read(std::slice::from_ref(folder), |view| fetch_body(view, folder, seq, hash))
-        };
-        StoredLine::parse(line, folder)?.into_message(fetch).map(|message| (message.at, text_of(&message)))
+        let fetch =
+            |entry: &str| self.repo.read(std::slice::from_ref(folder), |view| view.get(folder, entry));
+        let message = StoredLine::parse(line, folder)?.into_message(folder, fetch)?;
+        Ok((message.at, message.role.clone(), text_of(&message)))
     }
 
     fn collections(&self) -> impl Iterator<Item = &Collection> {
         std::iter::once(&self.chats).chain(&self.memories)
     }
-}
-
-/// What is said, with the tools that are called and what they return.
-pub fn text_of(message: &Message) -> String {
-    let Content { mut text, tool_calls, tool_results } = message.content();
-    let calls = tool_calls.iter().flat_map(|call| [&call.name, &call.arguments]);
-    for piece in calls.chain(tool_results.iter().map(|result| &result.text)) {
-        text.extend(["\n", piece]);
-    }
-    text
 }
 
 /// A message as it is now, unless it is retracted or gone. Damage that might be its retraction is an error.

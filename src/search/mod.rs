@@ -10,9 +10,11 @@ mod part;
 mod perspectives;
 mod phrases;
 mod rank;
+mod readable;
 mod request;
 mod segment_files;
 mod sessions;
+mod titles;
 mod words;
 
 pub use perspectives::Recollection;

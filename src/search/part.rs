@@ -22,10 +22,12 @@ use tantivy::{
 use super::blocks::{Content, Packed};
 use super::words::Words;
 use crate::backend::Folder;
+use crate::model::Role;
 
 pub const TEXT: Field = Field::from_field_id(0);
 const SEQ: Field = Field::from_field_id(1);
 const AT: Field = Field::from_field_id(2);
+const ROLE: Field = Field::from_field_id(3);
 /// It only sets the size that the writer's table starts with.
 const WRITER_BUDGET_BYTES: usize = 1 << 20;
 const LENGTH_BYTES: usize = 8;
@@ -36,6 +38,7 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     schema.add_text_field("text", TextOptions::default().set_indexing_options(words));
     schema.add_u64_field("seq", FAST);
     schema.add_i64_field("at", FAST);
+    schema.add_u64_field("role", FAST);
     schema.build()
 });
 
@@ -82,6 +85,13 @@ pub struct Part {
 pub struct Columns {
     pub seq: Arc<dyn ColumnValues<u64>>,
     pub at_microseconds: Arc<dyn ColumnValues<i64>>,
+    pub role: Arc<dyn ColumnValues<u64>>,
+}
+
+/// Roles that Sheaf does not know share a number.
+pub fn role_number(role: &Role) -> u64 {
+    let known = [Role::User, Role::Assistant, Role::System, Role::Tool];
+    known.iter().position(|known| known == role).unwrap_or(known.len()) as u64
 }
 
 impl Part {
@@ -111,10 +121,11 @@ impl Part {
             return Ok(columns);
         }
         let fields = self.searcher.segment_reader(0).fast_fields();
-        let (seq, at) = (fields.u64("seq")?, fields.i64("at")?);
+        let (seq, at, role) = (fields.u64("seq")?, fields.i64("at")?, fields.u64("role")?);
         Ok(self.columns.get_or_init(|| Columns {
             seq: seq.first_or_default_col(0),
             at_microseconds: at.first_or_default_col(0),
+            role: role.first_or_default_col(0),
         }))
     }
 }
@@ -143,11 +154,12 @@ impl PartWriter {
         Ok(Self { directory, writer, spans: Vec::new(), docs: 0 })
     }
 
-    pub fn add(&mut self, seq: u64, at: Timestamp, text: &str) -> tantivy::Result<()> {
+    pub fn add(&mut self, seq: u64, at: Timestamp, role: &Role, text: &str) -> tantivy::Result<()> {
         let mut document = TantivyDocument::with_capacity(text.len() + 32);
         document.add_text(TEXT, text);
         document.add_u64(SEQ, seq);
         document.add_i64(AT, at.as_microsecond());
+        document.add_u64(ROLE, role_number(role));
         self.docs += 1;
         self.writer.add_document(document)
     }

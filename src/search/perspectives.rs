@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
-use super::corpus::{Corpus, text_of, visible_message};
+use super::corpus::{Corpus, visible_message};
 use super::phrases::Snippet;
+use super::readable::text_of;
 use super::request::{Checker, Criteria, Search};
 use crate::backend::Folder;
 use crate::error::{Error, Result};
@@ -69,7 +70,7 @@ impl Checker<Recollection> for Items<'_> {
 
     fn may_hold(&mut self, folder: &Folder) -> bool {
         if !folder.is_in(&self.corpus.chats) {
-            return self.criteria.user.is_none();
+            return self.criteria.user.is_none() && self.criteria.role.is_none();
         }
         // An error comes again in the check, which reports it.
         self.gate.as_mut().is_none_or(|gate| gate.admits_messages_of(&folder.name().into()).unwrap_or(true))
@@ -90,15 +91,13 @@ impl Checker<Recollection> for Items<'_> {
             Ok(Some(found)) => found,
             Err(error) => return Err(error),
         };
-        let (at, snippet) = match &item {
-            Recalled::Message(message) => (message.at, self.criteria.phrases.find_in(&text_of(message))),
-            Recalled::Memory(memory) => (memory.at, self.criteria.phrases.find_in(&memory.text)),
+        let Criteria { phrases, times, .. } = self.criteria;
+        let snippet = match &item {
+            Recalled::Message(message) if self.criteria.admits(message) => phrases.find_in(&text_of(message)),
+            Recalled::Memory(memory) if times.contains(&memory.at) => phrases.find_in(&memory.text),
+            _ => None,
         };
-        Ok(snippet.filter(|_| self.criteria.times.contains(&at)).map(|snippet| Recollection {
-            source,
-            item,
-            snippet,
-        }))
+        Ok(snippet.map(|snippet| Recollection { source, item, snippet }))
     }
 }
 

@@ -1,10 +1,11 @@
 //! What a query asks for, and whether a text has it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 
 use serde::Serialize;
 
+use super::readable::add_without_colours;
 use super::words::Words;
 
 /// About how much a snippet shows, and how much of that comes before the first match.
@@ -25,46 +26,81 @@ pub struct Snippet {
 }
 
 /// Runs of words, all of which must occur. What stands in quotes is one, as is whatever has no space in it.
-pub struct Phrases(Vec<Vec<String>>);
+pub struct Phrases(Vec<Phrase>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Phrase {
+    pub words: Vec<String>,
+    /// Whether it ended with `*`, so that its last word need only begin one.
+    is_prefix: bool,
+}
+
+impl Phrase {
+    pub fn whole_words_and_prefix(&self) -> (&[String], Option<&str>) {
+        match self.words.split_last().filter(|_| self.is_prefix) {
+            Some((prefix, whole)) => (whole, Some(prefix)),
+            None => (&self.words, None),
+        }
+    }
+
+    /// Whether it stands in `text` from the word at `start` on.
+    fn is_at(&self, text: &Words, start: usize) -> bool {
+        let last = self.words.len() - 1;
+        let fits = |(offset, word): (usize, &String)| {
+            let is_prefix = self.is_prefix && offset == last;
+            text.forms(start + offset)
+                .any(|form| if is_prefix { form.starts_with(word) } else { form == word })
+        };
+        start + last < text.len() && self.words.iter().enumerate().all(fits)
+    }
+}
 
 impl Phrases {
-    pub fn parse(query: &str) -> Self {
+    pub fn parse(pasted: &str) -> Self {
+        let mut query = String::new();
+        add_without_colours(&mut query, pasted);
         let (mut words, mut phrases, mut seen) = (Words::default(), Vec::new(), HashSet::new());
         let pieces: Vec<_> = query.split(['"', '“', '”', '„', '「', '」']).collect();
         for (index, piece) in pieces.iter().enumerate() {
             let is_quoted = index % 2 == 1 && index + 1 < pieces.len();
-            for phrase in piece.split(|c: char| !is_quoted && (c.is_whitespace() || "、，。".contains(c)))
-            {
-                let phrase: Vec<String> = words.split(phrase).iter().map(|(word, _)| word.into()).collect();
-                phrases.extend((!phrase.is_empty() && seen.insert(phrase.clone())).then_some(phrase));
+            for text in piece.split(|c: char| !is_quoted && (c.is_whitespace() || "、，。".contains(c))) {
+                let words = words.split(text).iter().map(String::from).collect();
+                let phrase = Phrase { words, is_prefix: text.trim_end().ends_with('*') };
+                if !phrase.words.is_empty() && seen.insert(phrase.clone()) {
+                    phrases.push(phrase);
+                }
             }
         }
         Self(phrases)
     }
 
-    pub fn all(&self) -> &[Vec<String>] {
+    pub fn all(&self) -> &[Phrase] {
         &self.0
     }
 
     /// `None` unless `text` has every phrase.
     pub fn find_in(&self, text: &str) -> Option<Snippet> {
-        let mut by_first_word = HashMap::<&str, Vec<usize>>::new();
-        self.0
-            .iter()
-            .enumerate()
-            .for_each(|(index, phrase)| by_first_word.entry(&phrase[0]).or_default().push(index));
-        let (mut words, mut matches) = (Words::default(), Vec::new());
-        let words: Vec<_> = words.split(text).iter().collect();
-        for (at, (word, place)) in words.iter().enumerate() {
-            for &index in by_first_word.get(word).into_iter().flatten() {
-                let phrase = &self.0[index];
-                let run = words
-                    .get(at..at + phrase.len())
-                    .filter(|run| run.iter().map(|(word, _)| word).eq(phrase));
-                matches.extend(run.and_then(<[_]>::last).map(|(_, last)| (index, place.start..last.end)));
+        let mut words = Words::default();
+        words.split(text);
+        // A query may be as long as a text, so each phrase is tried only where its first letter is.
+        let mut starts = std::collections::HashMap::<_, Vec<_>>::new();
+        for at in 0..words.len() {
+            words.forms(at).for_each(|form| starts.entry(form.chars().next()).or_default().push(at));
+        }
+        let mut matches = Vec::new();
+        for (index, phrase) in self.0.iter().enumerate() {
+            let before = matches.len();
+            let found =
+                starts.get(&phrase.words[0].chars().next())?.iter().filter(|&&at| phrase.is_at(&words, at));
+            matches.extend(
+                found.map(|&at| (index, words.place(at).start..words.place(at + phrase.words.len() - 1).end)),
+            );
+            if matches.len() == before {
+                return None;
             }
         }
-        (distinct(&matches) == self.0.len()).then(|| snippet(text, &matches))?
+        matches.sort_by_key(|(_, place)| place.start);
+        snippet(text, &matches)
     }
 }
 

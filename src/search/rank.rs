@@ -3,10 +3,12 @@
 use std::cell::Cell;
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
-use std::ops::Range;
+use std::ops::{Bound, Range};
 use std::sync::Arc;
 
-use tantivy::query::{Bm25StatisticsProvider, BooleanQuery, EnableScoring, PhraseQuery, Query, TermQuery};
+use tantivy::query::{
+    Bm25StatisticsProvider, BooleanQuery, EnableScoring, PhraseQuery, Query, RangeQuery, TermQuery,
+};
 use tantivy::schema::{Field, IndexRecordOption};
 use tantivy::{Score, Term};
 
@@ -50,6 +52,8 @@ impl PartialOrd for Candidate {
 pub struct Ranking<'a> {
     pub phrases: &'a Phrases,
     pub microseconds: Range<i64>,
+    /// The role's number, if only one is wanted.
+    pub role: Option<u64>,
     pub limit: usize,
     /// If not, all words weigh the same.
     pub weighs_rarity: bool,
@@ -94,6 +98,7 @@ impl Ranking<'_> {
                             Ok(columns) => {
                                 let at_microseconds = columns.at_microseconds.get_val(doc);
                                 if self.microseconds.contains(&at_microseconds)
+                                    && self.role.is_none_or(|role| role == columns.role.get_val(doc))
                                     && *verdicts[span].get_or_insert_with(|| may_hold(folder))
                                 {
                                     let (folder, seq) = (folder.clone(), columns.seq.get_val(doc));
@@ -117,15 +122,22 @@ impl Ranking<'_> {
     }
 
     fn query(&self) -> Box<dyn Query> {
-        let one = |words: &Vec<String>| -> Box<dyn Query> {
-            let mut terms: Vec<_> =
-                words.iter().take(MOST_TERMS).map(|word| Term::from_field_text(TEXT, word)).collect();
+        let term = |word: &str| Term::from_field_text(TEXT, word);
+        let mut all = Vec::<Box<dyn Query>>::new();
+        for phrase in self.phrases.all().iter().take(MOST_TERMS) {
+            let (whole_words, prefix) = phrase.whole_words_and_prefix();
+            let mut terms: Vec<_> = whole_words.iter().take(MOST_TERMS).map(|word| term(word)).collect();
             match terms.len() {
-                1 => Box::new(TermQuery::new(terms.remove(0), IndexRecordOption::WithFreqs)),
-                _ => Box::new(PhraseQuery::new(terms)),
+                0 => {}
+                1 => all.push(Box::new(TermQuery::new(terms.remove(0), IndexRecordOption::WithFreqs))),
+                _ => all.push(Box::new(PhraseQuery::new(terms))),
             }
-        };
-        let mut all: Vec<_> = self.phrases.all().iter().take(MOST_TERMS).map(one).collect();
+            // Tantivy's own prefix query stops at a number of words, and would miss hits.
+            if let Some(prefix) = prefix {
+                let last = term(&format!("{prefix}{}", char::MAX));
+                all.push(Box::new(RangeQuery::new(Bound::Included(term(prefix)), Bound::Included(last))));
+            }
+        }
         if all.len() == 1 { all.remove(0) } else { Box::new(BooleanQuery::intersection(all)) }
     }
 }

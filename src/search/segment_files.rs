@@ -16,7 +16,7 @@ use crate::backend::file::disk::{self, Disk, LockMode, OpenMode, OsDisk};
 use crate::backend::{Folder, derived};
 
 /// Changes whenever words, parts or blocks do. Files of another version fail their checksums, and are made again.
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const EXTENSION: &str = ".part";
 /// Smaller parts are read whole. They are the ones that other processes keep replacing.
 const IN_MEMORY_BYTES: usize = 256 << 10;

@@ -129,7 +129,17 @@ impl Store {
         options: &ImportOptions,
         mut report: impl FnMut(ImportEvent),
     ) -> Result<()> {
-        import::import(&self.repo, name, source, options, &mut report)
+        import::import_stream(&self.repo, name, source, options, &mut report)
+    }
+
+    /// The same for a file, a folder or, with the feature `zip`, a zip. It only reads them.
+    pub fn import_path(
+        &self,
+        path: impl AsRef<Path>,
+        options: &ImportOptions,
+        mut report: impl FnMut(ImportEvent),
+    ) -> Result<()> {
+        import::import_path(&self.repo, path.as_ref(), options, &mut report)
     }
 
     /// Writes a chat to `out`, as a stream, and returns the damage that was passed over.

@@ -5,6 +5,8 @@ use std::io::{self, Read};
 
 use serde_json::value::RawValue;
 
+use super::json::syntax_problem;
+
 const CHUNK_BYTES: usize = 64 << 10;
 const READ_AHEAD_BYTES: usize = 1 << 20;
 /// Each unclosed object is parsed as far as it stays valid. Past this many over the same stretch, the
@@ -196,8 +198,10 @@ impl<R: Read> Frames<R> {
             let is_indented = text[1..].trim_ascii_start().len() + 1 < text.len() && error.line() > 1;
             let problem = match error.line() as u64 {
                 _ if error.is_eof() => "the JSON is cut short".into(),
-                line if is_indented => format!("{} on line {}", super::reason(&error), self.line + line - 1),
-                1 => format!("{} at column {}", super::reason(&error), error.column()),
+                line if is_indented => {
+                    format!("{} on line {}", syntax_problem(&error, text), self.line + line - 1)
+                }
+                1 => format!("{} at column {}", syntax_problem(&error, text), error.column()),
                 _ => "the JSON is cut short".into(),
             };
             self.failed_up_to = self.failed_up_to.max(self.offset + reached as u64);

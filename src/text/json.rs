@@ -40,7 +40,18 @@ impl Json {
 
     /// Deserializes the value as a `T`.
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        serde_json::from_str(self.as_str()).map_err(|error| Error::Invalid(super::reason(&error)))
+        serde_json::from_str(self.as_str()).map_err(|error| {
+            // Tracking the path is slow, so it is done only to name the field.
+            let again =
+                serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(&self.0));
+            let problem = super::reason(&error);
+            Error::Invalid(match again.err().map(|error| error.path().to_string()) {
+                Some(field) if field != "." && !problem.contains(&field) => {
+                    format!("field `{field}`: {problem}")
+                }
+                _ => problem,
+            })
+        })
     }
 
     /// The elements of an array, one at a time, so that a long one takes no more memory. Any other value has none.
@@ -73,7 +84,11 @@ impl FromStr for Json {
 
     fn from_str(text: &str) -> Result<Self> {
         let json: Self = serde_json::from_str(text).map_err(|error| {
-            Error::Invalid(format!("not JSON: {} at column {}", super::reason(&error), error.column()))
+            Error::Invalid(format!(
+                "not JSON: {} at column {}",
+                syntax_problem(&error, text.as_bytes()),
+                error.column()
+            ))
         })?;
         json.checked()
     }
@@ -132,6 +147,16 @@ impl fmt::Debug for Json {
     }
 }
 
+/// What is wrong with `text`. Python writes NaN and Infinity, which the parser only calls unexpected.
+pub fn syntax_problem(error: &serde_json::Error, text: &[u8]) -> String {
+    let line = text.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+    let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    match ["NaN", "Infinity", "undefined"].iter().find(|word| rest.starts_with(word.as_bytes())) {
+        Some(word) => format!("JSON has no {word} (write null)"),
+        None => super::reason(error),
+    }
+}
+
 fn has_line_break(text: &str) -> bool {
     memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some()
 }
@@ -186,7 +211,7 @@ pub fn check_depth(json: &[u8], wrappers: usize) -> Result<()> {
 }
 
 /// Splits valid JSON into pairs: what lies before the next string, and that string with its quotes.
-fn split_strings(mut json: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+pub fn split_strings(mut json: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     std::iter::from_fn(move || {
         if json.is_empty() {
             return None;

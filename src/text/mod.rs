@@ -8,7 +8,7 @@ use std::io::Read;
 
 pub use frames::{Frame, FrameKind, Frames};
 pub use json::{Json, Object};
-pub(crate) use json::{check_depth, one_line, without_spaces};
+pub(crate) use json::{check_depth, one_line, split_strings, without_spaces};
 pub(crate) use parts::{elements, members, metadata};
 use serde::de::DeserializeOwned;
 

@@ -1,6 +1,7 @@
 //! The library, as an application uses it.
 
 mod faults;
+mod formats;
 mod operations;
 mod perspectives;
 mod ports;

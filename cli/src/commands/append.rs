@@ -50,8 +50,14 @@ pub fn append(context: &mut Context, args: &Append) -> Result {
 }
 
 fn parse(text: &str) -> sheafdb::Result<Json> {
-    serde_json::from_str(text)
-        .map_err(|error| Error::Invalid(format!("not JSON: {error}").replace(" line 1 ", " ")))
+    serde_json::from_str(text).or_else(|error| match error.is_eof() {
+        true => Err(Error::Invalid(
+            "the JSON does not end on its line; put each message or array on one line, as `jq -c .` does"
+                .into(),
+        )),
+        // It fails too, and says why.
+        false => text.parse(),
+    })
 }
 
 fn message(value: Json, is_envelope: bool) -> sheafdb::Result<NewMessage> {

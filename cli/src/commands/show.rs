@@ -8,7 +8,7 @@ use sheafdb::{Content, Error, Follower, Message, Messages, Page, Reads, Role, St
 use super::{Context, perspectives};
 use crate::args::Show;
 use crate::failure::Result;
-use crate::output::{Output, harmless, one_line};
+use crate::output::{Output, harmless, media_label, one_line};
 
 pub fn show(context: &mut Context, args: &Show) -> Result {
     let store = context.reader_with(Store::options().watch(args.follow))?;
@@ -77,10 +77,14 @@ fn print(out: &mut Output, message: &Message) -> Result {
     let place = style(format!("#{}, {}", message.seq, message.at.strftime("%Y-%m-%d %H:%M:%S UTC"))).dim();
     out.line(format_args!("{speaker}  {place}"))?;
 
-    let Content { text, tool_calls, tool_results, .. } = message.content();
-    let mut parts = Vec::from_iter((!text.is_empty()).then_some(text));
+    let Content { text, instructions, reasoning, media, tool_calls, tool_results, .. } = message.content();
+    let mut parts = Vec::from_iter(reasoning.map(|reasoning| format!("(reasoning) {reasoning}")));
+    parts.extend((!instructions.is_empty()).then(|| format!("(instructions) {instructions}")));
+    parts.extend((!text.is_empty()).then_some(text));
     parts.extend(tool_calls.iter().map(|call| format!("→ {}({})", call.name, call.arguments)));
-    parts.extend(tool_results.iter().map(|result| format!("← {}", result.text)));
+    let failed = |is_error| if is_error { "(failed) " } else { "" };
+    parts.extend(tool_results.iter().map(|result| format!("← {}{}", failed(result.is_error), result.text)));
+    parts.extend(media.iter().map(|media| format!("[{}]", media_label(media))));
     parts.extend(parts.is_empty().then(|| message.body.to_string()));
     parts.extend(
         message

@@ -115,13 +115,14 @@ pub fn message<S: Reads>(port: &Messages<S>, asked: &Asked) -> Result<Option<Mes
 }
 
 fn shown(message: &Message, is_retracted: bool) -> Value {
-    let Content { text, tool_calls, tool_results, .. } = message.content();
-    let is_opaque = text.is_empty() && tool_calls.is_empty() && tool_results.is_empty();
+    let content = message.content();
+    let is_opaque = content.is_empty();
+    let Content { text, reasoning, media, tool_calls, tool_results, .. } = content;
     let calls = tool_calls
         .iter()
         .map(|call| json!({"id": call.id, "name": call.name, "text": clipped(&call.arguments)}));
     let results =
-        tool_results.iter().map(|result| json!({"id": result.call_id, "text": clipped(&result.text)}));
+        tool_results.iter().map(|result| json!({"id": result.call_id, "name": result.name, "text": clipped(&result.text), "failed": result.is_error}));
     json!({
         "seq": message.seq,
         "at": message.at,
@@ -131,6 +132,8 @@ fn shown(message: &Message, is_retracted: bool) -> Value {
         "attachments": message.attachments,
         "retracted": is_retracted,
         "text": steps(&clipped(&text)),
+        "reasoning": reasoning.as_deref().map(clipped),
+        "media": Value::from_iter(media.iter().map(crate::output::media_label)),
         "calls": Value::from_iter(calls),
         "results": Value::from_iter(results),
         "body": is_opaque.then(|| clipped(message.body.as_str())),

@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 use sheafdb::{
     Amendment, Appended, Attachment, Budget, Follower, Json, Message, Messages, NewAttachment, NewMessage,
-    Reads, Result, Sessions, Summaries, Summary, Trace, Traces,
+    Page, Reads, Result, Sessions, Summaries, Summary, Trace, Traces, Window,
 };
 
 use super::documents;
 use crate::call::{Answer, Call, Paging, Writer, page, value};
 use crate::handles::seconds;
+use crate::streams::Source;
 
 #[derive(Deserialize)]
 struct Filter {
@@ -69,7 +70,12 @@ pub fn read_messages<S: Reads>(
         get(id: String) => value(port.get(id)),
         get_by_external_id(external_id: String) => value(port.get_by_external_id(&external_id)),
         last_seq() => value(port.last_seq()),
-        window(tokens: u64) => page(port.window(Budget::Tokens(tokens))),
+        window(tokens: u64, keeps_system_prompt: bool, starts_with_user: bool) => {
+            let window = Window::of(Budget::Tokens(tokens));
+            let window = if keeps_system_prompt { window.keeping_system_prompt() } else { window };
+            let window = if starts_with_user { window.starting_with_user() } else { window };
+            page(counted_window(port, window, call.contents.pop()))
+        },
         pending_tool_calls() => page(port.pending_tool_calls()),
         drafts(paging: Paging) => fetch!(port.drafts(), paging),
         wait(after: u64, timeout: f64) => page(follow(after).wait(seconds(timeout)?)),
@@ -158,4 +164,20 @@ pub fn write_traces<S: Writer>(port: Traces<S>, call: &mut Call) -> Result<Answe
         record(trace: Trace) => S::answer(port.record(trace)),
         delete(id: String) => S::answer(port.delete(id)),
     })
+}
+
+/// `counter` is a Python function. The first exception that it raises ends the window.
+fn counted_window<S: Reads>(
+    port: &Messages<S>,
+    window: Window,
+    counter: Option<Source>,
+) -> Result<Page<Message>> {
+    let Some(counter) = counter else { return port.window(window) };
+    let failure = std::cell::OnceCell::new();
+    let count = |message: &Message| {
+        let counted = Json::new(message).and_then(|json| counter.call(json.as_str()));
+        counted.map_err(|error| failure.set(error)).unwrap_or(u64::MAX)
+    };
+    let page = port.window(window.counted_by(count));
+    failure.into_inner().map_or(page, Err)
 }

@@ -1,7 +1,7 @@
 //! Full-text search, and vector stores.
 
 use serde::Deserialize;
-use sheafdb::search::Search;
+use sheafdb::search::{Hit, Search};
 use sheafdb::{Chunk, Object, Result, Timestamp, VectorScope, VectorStores, Vectors};
 
 use super::documents;
@@ -13,13 +13,39 @@ struct Filter {
     session: Option<String>,
     since: Option<Timestamp>,
     before: Option<Timestamp>,
+    role: Option<String>,
+    #[serde(default)]
+    one_per_chat: bool,
     limit: usize,
+    after: Option<String>,
+}
+
+/// The sidebar's filters.
+#[derive(Deserialize)]
+pub struct Sessions {
+    agent: Option<String>,
+    tag: Option<String>,
+    archived: Option<bool>,
+    top_level: bool,
 }
 
 pub fn narrowed<'a, T>(search: Search<'a, T>, call: &mut Call) -> Result<Search<'a, T>> {
-    let Filter { user, session, since, before, limit } = call.argument("filter")?;
+    let Filter { user, session, since, before, role, one_per_chat, limit, after } =
+        call.argument("filter")?;
     let search = session.into_iter().fold(user.into_iter().fold(search, Search::user), Search::session);
-    Ok(before.into_iter().fold(since.into_iter().fold(search, Search::since), Search::before).limit(limit))
+    let search = before.into_iter().fold(since.into_iter().fold(search, Search::since), Search::before);
+    let search = role.as_deref().into_iter().fold(search, Search::role);
+    let search = if one_per_chat { search.one_per_chat() } else { search };
+    Ok(search.limit(limit).after(after.as_deref().map(str::parse).transpose()?))
+}
+
+impl Sessions {
+    pub fn narrow<'a>(self, search: Search<'a, Hit>) -> Search<'a, Hit> {
+        let search = self.agent.as_deref().into_iter().fold(search, Search::agent);
+        let search = self.tag.as_deref().into_iter().fold(search, Search::tag);
+        let search = self.archived.into_iter().fold(search, Search::archived);
+        if self.top_level { search.top_level() } else { search }
+    }
 }
 
 pub fn stores(port: VectorStores, call: &mut Call) -> Result<Answer> {

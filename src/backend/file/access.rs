@@ -10,7 +10,7 @@ use super::disk::LockMode;
 use super::engine::{ATTEMPTS, Engine};
 use super::read::snapshot::{Moment, Snapshot};
 use super::shared::files::{EngineFiles, unsettled};
-use super::shared::lock::{Lock, Wait};
+use super::shared::lock::Lock;
 use super::shared::stripes::{self, Stripes};
 use crate::backend::Folder;
 use crate::error::{Error, Result, log_failure};
@@ -32,9 +32,7 @@ impl Engine {
     /// no writer.
     pub fn read<T>(&self, folders: &[Folder], mut read: impl FnMut(&Snapshot) -> T) -> Result<T> {
         let stripes = self.setup.stripes_of(folders);
-        let mut wait = Wait::new(&self.setup.root, self.setup.config.lock_timeout);
         let mut attempts = 0;
-        let mut refusal = None;
         loop {
             let snapshot = self.snapshot(stripes, folders)?;
             let outcome = read(&snapshot);
@@ -48,13 +46,11 @@ impl Engine {
             if attempts < UNLOCKED_READS {
                 continue;
             }
-            if !wait.pause()
-                && let Some(refusal) = refusal
-            {
-                return Err(refusal);
-            }
+            // Only the waits count, and not the time for which this process may itself have been stopped.
+            let has_time =
+                attempts < ATTEMPTS || READ_PATIENCE * attempts as u32 <= self.setup.config.lock_timeout;
             match self.lock_shared(stripes, folders, READ_PATIENCE) {
-                Err(error @ Error::Busy(_)) => refusal = Some(error),
+                Err(Error::Busy(_)) if has_time => {}
                 guard => return Ok(read(&guard?.snapshot)),
             }
         }

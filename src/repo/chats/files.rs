@@ -11,6 +11,7 @@ pub const CONVERSATION: &str = "conversation.json";
 pub const SESSION: &str = "session.json";
 pub const MESSAGES: &str = "messages.jsonl";
 pub const AMENDMENTS: &str = "amendments.jsonl";
+pub const RECORDS: &str = "records.jsonl";
 pub const WORKING_MEMORY: &str = "working-memory.json";
 pub const TODOS: &str = "todos.json";
 pub const TRACES: &str = "traces.jsonl";
@@ -31,6 +32,22 @@ pub fn exists(view: &dyn View, folder: &Folder) -> Result<bool> {
 /// Nothing that is written into a chat ever creates it.
 pub fn require(view: &dyn View, folder: &Folder, id: &SessionId) -> Result<()> {
     if exists(view, folder)? { Ok(()) } else { Err(Error::not_found("chat", id)) }
+}
+
+/// The id of the chat in a folder.
+pub fn id_of(view: &dyn View, folder: &Folder) -> Result<SessionId> {
+    #[derive(serde::Deserialize)]
+    struct Named {
+        id: SessionId,
+    }
+    if !crate::backend::is_plain(folder.name()) {
+        for entry in [CONVERSATION, SESSION] {
+            if let Some(stored) = crate::repo::slot::load::<Named>(view, folder, entry)? {
+                return Ok(stored.value.id);
+            }
+        }
+    }
+    Ok(folder.name().into())
 }
 
 /// The entry that holds the content with this hash.

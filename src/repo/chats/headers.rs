@@ -17,7 +17,7 @@ pub const PREVIEW_CHARS: usize = 100;
 const PREVIEW_MESSAGES: usize = 16;
 
 pub const CHATS: Indexer = Indexer {
-    version: 1,
+    version: 2,
     inputs: &[files::SESSION, files::MESSAGES, files::AMENDMENTS, files::CONVERSATION],
     compute: |view, folder| Some(Summary::of(view, folder)?.into_header()),
 };
@@ -48,6 +48,16 @@ pub mod groups {
         Group::new("tag", tag)
     }
 
+    /// All that a session is in.
+    pub fn of(session: &crate::model::Session) -> Vec<Group> {
+        let parent = children_of(super::parent_name(session).as_deref().unwrap_or_default());
+        let mut groups = vec![parent, archived(session.archived)];
+        groups.extend(session.user.as_deref().map(user));
+        groups.extend(session.agent.as_deref().map(agent));
+        groups.extend(session.tags.iter().map(|name| tag(name)));
+        groups
+    }
+
     pub fn archived(archived: bool) -> Group {
         Group::new("archived", if archived { "yes" } else { "no" })
     }
@@ -70,7 +80,8 @@ pub fn parent_name(session: &Session) -> Option<String> {
 struct Summary {
     header: SessionHeader,
     is_session: bool,
-    parent_name: Option<String>,
+    /// `None` without a session that can be read.
+    groups: Option<Vec<crate::backend::Group>>,
     is_provisional: bool,
 }
 
@@ -96,7 +107,7 @@ impl Summary {
     }
 
     fn describe(&mut self, session: Session) {
-        self.parent_name = parent_name(&session);
+        self.groups = Some(groups::of(&session));
         let Session { id, title, user, agent, status, tags, pinned, archived, created_at, .. } = session;
         let parent = session.parent.map(|parent| parent.session);
         self.header = SessionHeader {
@@ -172,8 +183,9 @@ impl Summary {
                     .as_ref()
                     .is_some_and(|role| ["system", "developer", "tool"].contains(&role.as_str()))
             {
-                self.header.preview =
-                    line.excerpt.or_else(|| excerpt(&Content::text_of(&line.body?), PREVIEW_CHARS));
+                self.header.preview = line
+                    .excerpt
+                    .or_else(|| excerpt(&Content::text_of(&line.read_as.or(line.body)?), PREVIEW_CHARS));
             }
         }
         Ok(())
@@ -189,11 +201,8 @@ impl Summary {
         let Self { header, .. } = &self;
         let mut groups = vec![listed::<Conversation>()];
         if self.is_session {
-            let parent = groups::children_of(self.parent_name.as_deref().unwrap_or_default());
-            groups.extend([listed::<Session>(), parent, groups::archived(header.archived)]);
-            groups.extend(header.user.as_deref().map(groups::user));
-            groups.extend(header.agent.as_deref().map(groups::agent));
-            groups.extend(header.tags.iter().map(|tag| groups::tag(tag)));
+            groups.push(listed::<Session>());
+            groups.extend(self.groups.clone().unwrap_or_else(|| groups::of(&Session::default())));
             groups.sort_unstable();
             groups.dedup();
         }

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
-use super::files;
 use super::headers::PREVIEW_CHARS;
+use super::{files, media};
 use crate::backend::{Folder, Line, View};
 use crate::error::{Damage, Error, Result};
-use crate::model::{Attachment, Content, Message, MessageId, Role, excerpt, role_of};
+use crate::formats::role_of;
+use crate::model::{Attachment, Content, Message, MessageId, Role, excerpt};
 use crate::repo::tx::{Tx, write_numbered};
 use crate::text::{self, Json, Object};
 
@@ -35,7 +36,11 @@ pub struct StoredLine {
     #[serde(default)]
     pub attachments: Vec<Attachment>,
     metadata: Option<Box<Object>>,
+    pub read_as: Option<Json>,
     pub body: Option<Json>,
+    /// The hashes of the strings that have been taken out of the body.
+    #[serde(default)]
+    media: Vec<String>,
     /// The hash of a body that is in `blobs/`, and how its text begins.
     pub blob: Option<String>,
     pub excerpt: Option<String>,
@@ -62,6 +67,10 @@ struct NewLine<'a> {
     #[serde(skip_serializing_if = "Object::is_empty")]
     metadata: &'a Object,
     #[serde(skip_serializing_if = "Option::is_none")]
+    read_as: &'a Option<Json>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    media: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     blob: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     excerpt: Option<String>,
@@ -81,28 +90,45 @@ pub fn append(tx: &mut Tx, folder: &Folder, message: &Message) -> Result<()> {
         token_count,
         attachments,
         metadata,
+        read_as: &message.read_as,
+        media: Vec::new(),
         blob: None,
         excerpt: None,
     };
-    if body.as_str().len() > INLINE_BYTES {
-        let hash = blake3::hash(body.as_str().as_bytes()).to_string();
-        let entry = files::blob(&hash)?;
-        if tx.size(folder, &entry)? != Some(body.as_str().len() as u64) {
-            tx.put(folder, &entry, body.as_str().into())?;
-        }
-        (line.blob, line.excerpt) = (Some(hash), excerpt(&Content::text_of(body), PREVIEW_CHARS));
+    let taken_out = media::take_out(body.as_str());
+    let body = taken_out.as_ref().map_or(body.as_str(), |(rest, _)| rest);
+    for (hash, content) in taken_out.iter().flat_map(|(_, media)| media) {
+        store_blob(tx, folder, hash, content)?;
+        line.media.push(hash.clone());
+    }
+    if body.len() > INLINE_BYTES {
+        let hash = blake3::hash(body.as_bytes()).to_string();
+        store_blob(tx, folder, &hash, body)?;
+        line.blob = Some(hash);
+    }
+    if line.blob.is_some() || !line.media.is_empty() {
+        line.excerpt = excerpt(&Content::text_of(message.readable()), PREVIEW_CHARS);
     }
     let write = |seq, bytes: &mut Vec<u8>| {
-        bytes.reserve(256 + body.as_str().len().min(INLINE_BYTES));
+        bytes.reserve(256 + body.len().min(INLINE_BYTES));
         write_numbered(seq, &line, bytes)?;
         if line.blob.is_none() {
             // Spliced in, since serde would validate the body once more.
             bytes.pop();
-            [BODY_KEY, body.as_str(), "}"].iter().for_each(|piece| bytes.extend_from_slice(piece.as_bytes()));
+            [BODY_KEY, body, "}"].iter().for_each(|piece| bytes.extend_from_slice(piece.as_bytes()));
         }
         Ok(())
     };
     tx.append(folder, files::MESSAGES, message.seq - 1, write).map(drop)
+}
+
+fn store_blob(tx: &mut Tx, folder: &Folder, hash: &str, content: &str) -> Result<()> {
+    let entry = files::blob(hash)?;
+    if tx.size(folder, &entry)? == Some(content.len() as u64) {
+        Ok(())
+    } else {
+        tx.put(folder, &entry, content.into())
+    }
 }
 
 impl StoredLine {
@@ -135,20 +161,44 @@ impl StoredLine {
     pub fn blobs(&self) -> impl Iterator<Item = String> {
         self.blob
             .iter()
+            .chain(&self.media)
             .chain(self.attachments.iter().map(|file| &file.blake3))
             .filter_map(|hash| files::blob(hash).ok())
     }
 
-    /// `fetch` is called only for a body that is in `blobs/`.
-    pub fn into_message(self, fetch: impl FnOnce(u64, &str) -> Result<Json>) -> Result<Message> {
-        let Self { seq, at, sender, turn, external_id, token_count, attachments, .. } = self;
-        let body = match (self.body, self.blob) {
-            (None, Some(hash)) => fetch(seq, &hash)?,
+    /// `fetch` gives the content of an entry in `blobs/`, if the line needs any.
+    pub fn into_message(
+        self,
+        folder: &Folder,
+        fetch: impl Fn(&str) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Message> {
+        let Self { seq, at, sender, turn, external_id, token_count, attachments, read_as, .. } = self;
+        let blob = |hash: &str| -> Result<_> {
+            let entry = files::blob(hash).map_err(|error| damage(folder, seq, error))?;
+            let missing = || damage(folder, seq, format!("its body, {entry}, is missing"));
+            Ok((fetch(&entry)?.ok_or_else(missing)?, folder.join(&entry)))
+        };
+        let mut body = match (self.body, self.blob) {
+            (None, Some(hash)) => {
+                blob(&hash).and_then(|(bytes, path)| Ok(text::parse_document(|| path, &bytes)?))?
+            }
             (body, _) => body.unwrap_or_default(),
         };
+        if !self.media.is_empty() {
+            let whole = media::put_back(body.as_str(), &self.media, |hash| -> Result<_> {
+                let (bytes, path) = blob(hash)?;
+                let content = String::from_utf8(bytes)
+                    .ok()
+                    .filter(|text| *blake3::hash(text.as_bytes()).to_hex() == *hash);
+                Ok(content.ok_or_else(|| {
+                    Damage::new(path, None, "its content does not have the hash in its name")
+                })?)
+            })?;
+            body = whole.parse().map_err(|error| damage(folder, seq, error))?;
+        }
         let id = self.id.unwrap_or_else(|| format!("seq-{seq}").into());
         let (role, metadata) = (
-            self.role.unwrap_or_else(|| role_of(&body)),
+            self.role.unwrap_or_else(|| role_of(read_as.as_ref().unwrap_or(&body))),
             self.metadata.map(|boxed| *boxed).unwrap_or_default(),
         );
         Ok(Message {
@@ -158,6 +208,7 @@ impl StoredLine {
             token_count,
             attachments,
             metadata,
+            read_as,
             ..Message::bare(seq, id, at, role, body)
         })
     }
@@ -177,14 +228,6 @@ pub fn bare_message(line: &Line) -> Option<Message> {
     let (role, rest) = field(rest, ",\"role\":\"")?;
     let body = Json::from_valid(rest.strip_prefix(BODY_KEY)?.strip_suffix('}')?);
     Some(Message::bare(line.seq, id.into(), at.parse().ok()?, role.into(), body))
-}
-
-pub fn fetch_body(view: &dyn View, folder: &Folder, seq: u64, hash: &str) -> Result<Json> {
-    let entry = files::blob(hash).map_err(|error| damage(folder, seq, error))?;
-    let bytes = view
-        .get(folder, &entry)?
-        .ok_or_else(|| damage(folder, seq, format!("its body, {entry}, is missing")))?;
-    Ok(text::parse_document(|| folder.join(&entry), &bytes)?)
 }
 
 fn damage(folder: &Folder, seq: u64, problem: impl std::fmt::Display) -> Error {

@@ -6,13 +6,13 @@ use std::ops::{Bound, RangeBounds};
 
 use super::amendments::{self, Action, Amendments};
 use super::files::{self, Chat};
-use super::line::{self, StoredLine, fetch_body};
-use super::new_messages::NewMessages;
+use super::line::{self, StoredLine};
+use super::new_messages::{NewMessages, interpret};
 use super::stream::{Follower, MessageStream, Source, Which};
 use crate::backend::{Folder, Key, Line, LogState, Order, Seqs, View, name_for};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::model::{Amendment, Appended, Message, MessageId, NewMessage, SessionId, role_of};
+use crate::model::{Amendment, Appended, Message, MessageId, NewMessage, SessionId};
 use crate::repo::tx::Tx;
 use crate::repo::{Locks, Page, Reads, Repo, Scope, Writes};
 use crate::text::{self, Json};
@@ -262,6 +262,7 @@ fn highest_used(view: &dyn View, folder: &Folder, last_in_log: u64) -> Result<u6
 /// Refuses a message that could not be stored whatever the chat holds.
 pub fn check(new: &NewMessage) -> Result<()> {
     check_body(&new.body)?;
+    new.read_as.iter().try_for_each(check_body)?;
     new.id.assigned().into_iter().chain(new.external_id.as_deref()).try_for_each(|id| name_for(id).map(drop))
 }
 
@@ -315,29 +316,18 @@ pub fn append(
     Ok(outcomes)
 }
 
-/// Writes the messages of a chat that this commit makes. They are checked already, and have no ids of their own.
-/// Unlike [`append`], it does not keep them to return.
-pub fn fill_new_chat(tx: &mut Tx, folder: &Folder, messages: NewMessages) -> Result<()> {
-    for (seq, new) in (1..).zip(messages.into_messages()) {
-        let message = complete(tx, seq, new);
-        line::append(tx, folder, &message)?;
-    }
-    Ok(())
+/// Appends a message that is checked already and is no repeat. Unlike [`append`], it does not keep it to return.
+pub fn append_unchecked(tx: &mut Tx, folder: &Folder, seq: u64, new: NewMessage) -> Result<()> {
+    let message = complete(tx, seq, new);
+    line::append(tx, folder, &message)
 }
 
-fn complete(tx: &Tx, seq: u64, new: NewMessage) -> Message {
-    let NewMessage { body, sender, turn, external_id, token_count, metadata, attachments, .. } = new;
+fn complete(tx: &Tx, seq: u64, mut new: NewMessage) -> Message {
+    let role = interpret(tx.repo(), &mut new);
+    let NewMessage { body, sender, turn, external_id, token_count, read_as, metadata, attachments, .. } = new;
     let id = if new.id.assigned().is_some() { new.id } else { tx.new_id().into() };
-    let (at, role) = (new.at.unwrap_or_else(|| tx.now()), new.role.unwrap_or_else(|| role_of(&body)));
-    Message {
-        sender,
-        turn,
-        external_id,
-        token_count,
-        attachments,
-        metadata,
-        ..Message::bare(seq, id, at, role, body)
-    }
+    let bare = Message::bare(seq, id, new.at.unwrap_or_else(|| tx.now()), role, body);
+    Message { sender, turn, external_id, token_count, attachments, metadata, read_as, ..bare }
 }
 
 /// The message with a key, and whether it is hidden.
@@ -346,7 +336,7 @@ pub fn find(view: &dyn View, folder: &Folder, key: Key, value: &str) -> Result<O
     let line =
         StoredLine::parse(&Line { seq: crate::backend::seq_of(&json).unwrap_or(0), json: &json }, folder)?;
     let (amendments, is_purged) = (Amendments::load(view, folder, line.seq)?, line.purged);
-    let mut message = line.into_message(|seq, hash| fetch_body(view, folder, seq, hash))?;
+    let mut message = line.into_message(folder, |entry| view.get(folder, entry))?;
     amendments.apply_to(&mut message);
     let is_hidden = is_purged || amendments.hides(message.seq);
     Ok(Some((message, is_hidden)))

@@ -1,8 +1,9 @@
 //! The messages of one append, measured as they are collected.
 
 use crate::error::{Error, Result};
+use crate::formats::role_of;
 use crate::limits;
-use crate::model::{NewMessage, Role, role_of};
+use crate::model::{NewMessage, Role};
 use crate::repo::Repo;
 use crate::text::Json;
 
@@ -31,7 +32,7 @@ impl NewMessages {
         let mut held = Vec::new();
         let mut line_bytes = 0;
         for mut message in messages {
-            let role = message.role.take().unwrap_or_else(|| role_of(&message.body));
+            let role = interpret(repo, &mut message);
             let seq_digits = (held.len() + 1).ilog10() as usize + 1;
             let id_bytes = message.id.assigned().map_or(new_id_bytes, str::len);
             line_bytes +=
@@ -59,11 +60,14 @@ impl NewMessages {
         self.held.len()
     }
 
-    /// Each one's role and body.
-    pub fn bodies(&self) -> impl Iterator<Item = (Option<&Role>, &Json)> {
+    /// Each one's role, and what its content is read from.
+    pub fn readable(&self) -> impl Iterator<Item = (&Role, &Json)> {
         self.held.iter().map(|held| match held {
-            Held::Bare(role, body) => (Some(role), body),
-            Held::Whole(message) => (message.role.as_ref(), &message.body),
+            Held::Bare(role, body) => (role, body),
+            Held::Whole(message) => (
+                message.role.as_ref().expect("it was set"),
+                message.read_as.as_ref().unwrap_or(&message.body),
+            ),
         })
     }
 
@@ -75,13 +79,22 @@ impl NewMessages {
     }
 }
 
+/// Gives a message its `read_as` if it has one of the application's shapes, and returns its role.
+pub fn interpret(repo: &Repo, message: &mut NewMessage) -> Role {
+    if message.read_as.is_none() {
+        message.read_as = repo.settings().shapes.iter().find_map(|translate| translate(&message.body));
+    }
+    message.role.take().unwrap_or_else(|| role_of(message.read_as.as_ref().unwrap_or(&message.body)))
+}
+
 /// The least that the body and the optional fields add to a line.
 fn own_bytes(message: &NewMessage) -> usize {
     let field = |key: &str, value: &str| r#","":"#.len() + key.len() + value.len();
     let texts = [("sender", &message.sender), ("turn", &message.turn), ("external_id", &message.external_id)];
     let texts = texts.iter().filter_map(|(key, text)| Some(field(key, text.as_ref()?)));
     let metadata = message.metadata.iter().map(|(key, value)| field(key, value.as_str()));
-    message.body.as_str().len() + texts.chain(metadata).sum::<usize>()
+    let read_as = message.read_as.iter().map(|json| field("read_as", json.as_str()));
+    message.body.as_str().len() + read_as.sum::<usize>() + texts.chain(metadata).sum::<usize>()
 }
 
 fn is_bare(message: &NewMessage) -> bool {
@@ -95,6 +108,7 @@ fn is_bare(message: &NewMessage) -> bool {
         turn,
         external_id,
         token_count,
+        read_as,
         metadata,
         attachments,
     } = message;
@@ -104,6 +118,7 @@ fn is_bare(message: &NewMessage) -> bool {
         && turn.is_none()
         && external_id.is_none()
         && token_count.is_none()
+        && read_as.is_none()
         && metadata.is_empty()
         && attachments.is_empty()
 }

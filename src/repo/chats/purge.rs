@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::amendments::{self, Action, Entry};
 use super::headers::TITLE_CHARS;
-use super::line::{StoredLine, fetch_body};
+use super::line::StoredLine;
 use super::messages::Messages;
-use super::{files, summaries};
+use super::{files, records, summaries};
 use crate::backend::{Erasure, Folder, Seqs, View};
 use crate::error::Result;
 use crate::model::{MessageId, Session, excerpt};
@@ -31,8 +31,8 @@ struct Tombstone<'a> {
 impl<'f, S: Writes<'f>> Messages<'_, S> {
     /// Erases the messages in `seqs` from every file, with their attachments. Only their ids and times stay.
     ///
-    /// What may repeat them goes too: the working memory, the summaries that cover them, all of the chat's drafts and
-    /// trace bodies, and a title that was taken from one of them. Forks are chats of their own, and are not touched.
+    /// What may repeat them goes too: the working memory, the summaries that cover them, all of the chat's drafts,
+    /// trace bodies and imported records, and a title that was taken from one of them. Forks are chats of their own, and are not touched.
     pub fn purge(&self, seqs: impl RangeBounds<u64>) -> S::Out<()> {
         self.write_range(seqs, purge)
     }
@@ -52,7 +52,7 @@ pub fn purge(tx: &mut Tx, folder: &Folder, seqs: Seqs) -> Result<()> {
         unused.extend(stored.blobs());
         let StoredLine { id, at, external_id, .. } = &stored;
         write_numbered(line.seq, &Tombstone { id, at: *at, external_id, purged: true }, copy)?;
-        let message = stored.into_message(|seq, hash| fetch_body(tx, folder, seq, hash));
+        let message = stored.into_message(folder, |entry| tx.get(folder, entry));
         is_title_purged |= title.is_some()
             && message.is_ok_and(|message| excerpt(&message.content().text, TITLE_CHARS) == title);
         Ok(())
@@ -63,6 +63,7 @@ pub fn purge(tx: &mut Tx, folder: &Folder, seqs: Seqs) -> Result<()> {
             entry.op != Action::Amend || !seqs.contains(&entry.from)
         })?;
     }
+    records::erase(tx, folder)?;
     summaries::remove_covering(tx, folder, &seqs)?;
     let quoting = [tx.entries(folder, files::TRACE_BODIES)?, tx.entries(folder, files::DRAFTS)?].concat();
     let quoting = quoting.into_iter().map(|entry| entry.name);

@@ -4,13 +4,12 @@ use std::time::{Duration, Instant};
 
 use super::amendments::Amendments;
 use super::files;
-use super::line::{StoredLine, bare_message, fetch_body};
+use super::line::{StoredLine, bare_message};
 use crate::backend::{Cursor, Folder, LogReader, Order, Seqs, View};
 use crate::error::Result;
 use crate::model::{Message, SessionId};
 use crate::repo::logs::is_fatal;
 use crate::repo::{Page, Reads, Repo};
-use crate::text::Json;
 
 /// Which messages a read is after.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,9 +52,7 @@ impl Source {
         order: Order,
     ) -> Result<impl Iterator<Item = Result<Message>> + use<'v>> {
         let mut source = Self::open(view, folder, seqs, order, Which::Visible)?;
-        Ok(std::iter::from_fn(move || {
-            source.next_message(|folder, seq, hash| fetch_body(view, folder, seq, hash))
-        }))
+        Ok(std::iter::from_fn(move || source.next_message(|folder, entry| view.get(folder, entry))))
     }
 
     /// As [`visible`](Self::visible), from the end in ever longer stretches, so that older amendments are read only
@@ -85,7 +82,7 @@ impl Source {
 
     fn next_message(
         &mut self,
-        fetch: impl FnOnce(&Folder, u64, &str) -> Result<Json>,
+        fetch: impl Fn(&Folder, &str) -> Result<Option<Vec<u8>>>,
     ) -> Option<Result<Message>> {
         if let Some(damage) = self.amendments.damage.pop() {
             return Some(Err(damage.into()));
@@ -106,8 +103,9 @@ impl Source {
             match quick.map_or_else(|| StoredLine::parse(&line, &self.folder), Ok) {
                 Ok(line) if line.purged => {}
                 line => {
-                    break line
-                        .and_then(|line| line.into_message(|seq, hash| fetch(&self.folder, seq, hash)));
+                    break line.and_then(|line| {
+                        line.into_message(&self.folder, |entry| fetch(&self.folder, entry))
+                    });
                 }
             }
         };
@@ -135,8 +133,8 @@ impl<S: Reads> Iterator for MessageStream<'_, S> {
     type Item = Result<Message>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.source.next_message(|folder, seq, hash| {
-            self.scope.read(std::slice::from_ref(folder), |view| fetch_body(view, folder, seq, hash))
+        self.source.next_message(|folder, entry| {
+            self.scope.read(std::slice::from_ref(folder), |view| view.get(folder, entry))
         })
     }
 }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::amendments::{self, Action, Amendments, hidden_among};
 use super::files::{self, Chat};
+use super::pairing::{calls_before, results_after};
 use super::stream::Source;
-use super::window::{calls_before, results_after};
 use crate::backend::{Erasure, Folder, Order, View};
 use crate::error::{Error, Result};
 use crate::model::{Context, Message, SessionId, Summary};

@@ -1,150 +1,172 @@
-//! Pairs tool calls with their results. Real transcripts reuse call ids, so a result answers the latest call
-//! with its id that is still open.
+//! The newest messages that fit in a model's context, cut where a provider accepts it.
+
+use std::fmt;
 
 use super::messages::Messages;
+use super::pairing::{Link, OpenCalls, WalkBack, cuts};
 use super::stream::Source;
-use crate::error::{Error, Result};
-use crate::model::{Budget, Content, Message, PendingCall, Role, is_reasoning};
+use crate::backend::{Folder, Order, View};
+use crate::error::Result;
+use crate::model::{Budget, Message, Role};
+use crate::repo::logs::{ALL, readable};
 use crate::repo::{Page, Reads};
 
+const BYTES_PER_TOKEN: usize = 4;
+/// Providers scale a larger image down to about this.
+const IMAGE_TOKENS: u64 = 1600;
+/// A rough figure for documents, sound and video.
+const MEDIA_BYTES_PER_TOKEN: u64 = 64;
+
+/// What a window may hold, and how that is counted. A [`Budget`] alone is one too.
+///
+/// ```
+/// # use sheafdb::*;
+/// # let store = Store::memory();
+/// # let messages = store.messages(&store.sessions().create(NewSession::new())?.id);
+/// messages.append_all([NewMessage::system("Be brief."), NewMessage::user("Hi there"), NewMessage::user("To Lyon?")])?;
+/// let words = |message: &Message| message.content().text.split(' ').count() as u64;
+/// let window = messages.window(Window::of(Budget::Tokens(4)).counted_by(words).keeping_system_prompt())?;
+/// assert_eq!(window.iter().map(|message| message.seq).collect::<Vec<_>>(), [1, 3]);
+/// # Ok::<(), Error>(())
+/// ```
+#[must_use]
+pub struct Window<'a> {
+    budget: Budget,
+    counter: Option<Counter<'a>>,
+    keeps_system_prompt: bool,
+    starts_with_user: bool,
+}
+
+type Counter<'a> = Box<dyn Fn(&Message) -> u64 + 'a>;
+
+impl<'a> Window<'a> {
+    /// A window within `budget`.
+    pub fn of(budget: Budget) -> Self {
+        Self { budget, counter: None, keeps_system_prompt: false, starts_with_user: false }
+    }
+
+    /// Counts each message's tokens with `count`, in place of its `token_count` or Sheaf's estimate.
+    pub fn counted_by(self, count: impl Fn(&Message) -> u64 + 'a) -> Self {
+        Self { counter: Some(Box::new(count)), ..self }
+    }
+
+    /// Keeps the system and developer messages that the chat begins with. They count toward the budget.
+    pub fn keeping_system_prompt(self) -> Self {
+        Self { keeps_system_prompt: true, ..self }
+    }
+
+    /// Cuts only before what the user said, as Bedrock and Gemini want it.
+    pub fn starting_with_user(self) -> Self {
+        Self { starts_with_user: true, ..self }
+    }
+
+    fn cost(&self, link: &Link) -> u64 {
+        match (self.budget, &self.counter) {
+            (Budget::Messages(_), _) => 1,
+            (Budget::Tokens(_), Some(count)) => count(&link.message),
+            (Budget::Tokens(_), None) => link.message.token_count.unwrap_or_else(|| estimate(link)),
+        }
+    }
+
+    fn fill(&self, view: &dyn View, folder: &Folder, last_seq: u64) -> Result<Page<Message>> {
+        let (Budget::Messages(limit) | Budget::Tokens(limit)) = self.budget;
+        let prompt = if self.keeps_system_prompt { system_prompt(view, folder)? } else { Vec::new() };
+        let room = prompt.iter().fold(limit, |room, link| room.saturating_sub(self.cost(link)));
+        let after = prompt.last().map_or(0, |last| last.message.seq);
+        let newest_first = Source::newest_first(view, folder, last_seq)
+            .take_while(|message| limit > 0 && !message.as_ref().is_ok_and(|message| message.seq <= after));
+        let Page { items: read, mut damage, .. } = self.read_back(newest_first, room)?;
+
+        // No provider takes a result whose call is gone.
+        let mut open = OpenCalls::default();
+        let (mut links, costs): (Vec<_>, Vec<_>) =
+            read.into_iter().rev().filter(|(link, _)| open.add(link).is_some()).unzip();
+        let mut start = None;
+        let mut spent = 0u64;
+        for (place, is_cut) in cuts(&links).into_iter().enumerate().rev() {
+            spent = spent.saturating_add(costs[place]);
+            if is_cut
+                && (links[place].is_said() || !self.starts_with_user)
+                && (spent <= room || start.is_none())
+            {
+                start = Some(place);
+            }
+        }
+        damage.dedup();
+        let items =
+            prompt.into_iter().chain(links.drain(start.unwrap_or(0)..)).map(|link| link.message).collect();
+        Ok(Page { items, damage, next: None })
+    }
+
+    /// More than fits in `room`, newest first, each with its cost.
+    fn read_back(
+        &self,
+        messages: impl Iterator<Item = Result<Message>>,
+        room: u64,
+    ) -> Result<Page<(Link, u64)>> {
+        let mut read = Page::default();
+        let mut walk = WalkBack::default();
+        let mut spent = 0u64;
+        let mut lacks_start = self.starts_with_user;
+        for message in messages {
+            let link = match message {
+                Ok(message) => Link::of(message),
+                Err(error) => {
+                    read.push(Err(error))?;
+                    continue;
+                }
+            };
+            let cost = self.cost(&link);
+            spent = spent.saturating_add(cost);
+            walk.pass(&link);
+            lacks_start &= !link.is_said();
+            let is_far_enough = spent > room && !lacks_start && walk.may_stop_at(&link);
+            read.items.push((link, cost));
+            if is_far_enough {
+                break;
+            }
+        }
+        Ok(read)
+    }
+}
+
+impl From<Budget> for Window<'_> {
+    fn from(budget: Budget) -> Self {
+        Self::of(budget)
+    }
+}
+
+impl fmt::Debug for Window<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Window").field("budget", &self.budget).finish_non_exhaustive()
+    }
+}
+
 impl<S: Reads> Messages<'_, S> {
-    /// The tool calls that have no result, oldest first.
-    pub fn pending_tool_calls(&self) -> Result<Page<PendingCall>> {
-        let mut pending = Page::default();
-        for message in self.stream(..)? {
-            match message {
-                Ok(message) => drop(pair(&mut pending.items, message.seq, message.content())),
-                Err(error) => pending.push(Err(error))?,
-            }
-        }
-        Ok(pending)
-    }
-
-    /// The newest messages that fit in `budget`, oldest first, with no result whose call is left out. If not
-    /// even the newest message fits with its call, those are returned all the same.
-    pub fn window(&self, budget: Budget) -> Result<Page<Message>> {
-        let (Budget::Messages(limit) | Budget::Tokens(limit)) = budget;
-        let cost = |message: &Message| match budget {
-            Budget::Messages(_) => 1,
-            Budget::Tokens(_) => {
-                message.token_count.unwrap_or(message.body.as_str().len().div_ceil(4) as u64)
-            }
-        };
-        self.read(|view, folder, last_seq| {
-            let (mut taken, mut wanted, mut spent) = (Page::<Link>::default(), Wanted::default(), 0u64);
-            for link in Source::newest_first(view, folder, last_seq).map(|message| message.map(Link::of)) {
-                if let Ok(link) = &link {
-                    spent = spent.saturating_add(cost(&link.message));
-                    let may_stop = |oldest: &Link| oldest.is_said() || wanted.allows_cut_after(Some(link));
-                    if limit == 0 || (spent > limit && taken.last().is_some_and(may_stop)) {
-                        break;
-                    }
-                    wanted.step_back(link);
-                }
-                taken.push(link)?;
-            }
-            let mut open = Vec::new();
-            taken.items.reverse();
-            taken.items.retain(|link| pair(&mut open, link.message.seq, link.content.clone()));
-            let (mut start, mut wanted, mut spent) = (taken.len(), Wanted::default(), 0u64);
-            for (index, link) in taken.iter().enumerate().rev() {
-                spent = spent.saturating_add(cost(&link.message));
-                wanted.step_back(link);
-                if wanted.allows_cut_after(taken[..index].last()) && (spent <= limit || start == taken.len())
-                {
-                    start = index;
-                }
-            }
-            taken.items.drain(..start);
-            taken.damage.dedup();
-            taken.try_map(|link| Ok(link.message))
-        })
+    /// The newest messages that fit in a [`Budget`] or a [`Window`], oldest first. No result is parted from its call, and
+    /// no call from its reasoning. If not even the newest message fits with those, they are returned all the same.
+    pub fn window<'w>(&self, window: impl Into<Window<'w>>) -> Result<Page<Message>> {
+        let window = window.into();
+        self.read(|view, folder, last_seq| window.fill(view, folder, last_seq))
     }
 }
 
-/// The messages that `messages` needs before it in order not to begin inside an exchange, oldest first. `earlier`
-/// comes newest first.
-pub fn calls_before(
-    messages: &[Message],
-    earlier: impl Iterator<Item = Result<Message>>,
-) -> Result<Vec<Message>> {
-    let opening: Vec<_> = messages.iter().cloned().map(Link::of).take_while(|link| !link.is_said()).collect();
-    let (mut wanted, mut needed) = (Wanted::default(), Vec::new());
-    opening.iter().rev().for_each(|link| wanted.step_back(link));
-    for link in readable(earlier).take(if opening.is_empty() { 0 } else { usize::MAX }) {
-        let link = link?;
-        if link.is_said() || wanted.allows_cut_after(Some(&link)) {
-            break;
-        }
-        wanted.step_back(&link);
-        needed.push(link.message);
-    }
-    needed.reverse();
-    Ok(if wanted.allows_cut_after(None) { needed } else { Vec::new() })
+fn system_prompt(view: &dyn View, folder: &Folder) -> Result<Vec<Link>> {
+    let links =
+        readable(Source::visible(view, folder, ALL, Order::Ascending)?).map(|message| message.map(Link::of));
+    let is_prompt = |link: &Link| *link.role() == Role::System || link.role().as_str() == "developer";
+    links.take_while(|link| link.as_ref().map_or(true, is_prompt)).collect()
 }
 
-/// The messages that `messages` needs after it in order not to end with an open call. `later` comes oldest first.
-pub fn results_after(
-    messages: &[Message],
-    later: impl Iterator<Item = Result<Message>>,
-) -> Result<Vec<Message>> {
-    let closing: Vec<_> =
-        messages.iter().rev().cloned().map(Link::of).take_while(|link| !link.is_said()).collect();
-    let (mut open, mut needed, mut answered, mut later) = (Vec::new(), Vec::new(), 0, readable(later));
-    closing.into_iter().rev().for_each(|link| _ = pair(&mut open, link.message.seq, link.content));
-    while !open.is_empty()
-        && let Some(Link { message, content }) = later.next().transpose()?.filter(|link| !link.is_said())
-    {
-        answered = if content.tool_results.is_empty() { answered } else { needed.len() + 1 };
-        pair(&mut open, message.seq, content);
-        needed.push(message);
-    }
-    needed.truncate(answered);
-    Ok(needed)
-}
-
-/// A message with its calls and results.
-struct Link {
-    message: Message,
-    content: Content,
-}
-
-impl Link {
-    fn of(message: Message) -> Self {
-        Self { content: message.content(), message }
-    }
-
-    /// No call is looked for beyond what the user said, since a result may have none.
-    fn is_said(&self) -> bool {
-        self.message.role == Role::User && self.content.tool_results.is_empty()
-    }
-}
-
-/// On a walk back through a chat, the ids of the results whose calls have not come yet.
-#[derive(Default)]
-struct Wanted(Vec<String>);
-
-impl Wanted {
-    fn step_back(&mut self, Link { content, .. }: &Link) {
-        self.0.extend(content.tool_results.iter().map(|result| result.call_id.clone()));
-        for call in &content.tool_calls {
-            self.0.iter().rposition(|id| *id == call.id).map(|at| self.0.remove(at));
-        }
-    }
-
-    /// Whether what has been walked through makes sense without the message before it.
-    fn allows_cut_after(&self, before: Option<&Link>) -> bool {
-        self.0.is_empty() && !before.is_some_and(|link| is_reasoning(&link.message.body))
-    }
-}
-
-fn readable(messages: impl Iterator<Item = Result<Message>>) -> impl Iterator<Item = Result<Link>> {
-    messages.filter(|message| !matches!(message, Err(Error::Damaged(_)))).map(|message| message.map(Link::of))
-}
-
-/// Opens a message's calls and closes those that it answers. Says whether each of its results had a call.
-fn pair(open: &mut Vec<PendingCall>, seq: u64, content: Content) -> bool {
-    open.extend(content.tool_calls.into_iter().map(|call| PendingCall { seq, call }));
-    let mut close = |id: &str| open.iter().rposition(|open| open.call.id == id).map(|at| open.remove(at));
-    content.tool_results.iter().filter(|result| close(&result.call_id).is_none()).count() == 0
+fn estimate(Link { message, content }: &Link) -> u64 {
+    let tokens = |media_type: &str, bytes: u64| match media_type.starts_with("image/") {
+        true => IMAGE_TOKENS,
+        false => IMAGE_TOKENS.max(bytes / MEDIA_BYTES_PER_TOKEN),
+    };
+    let inline =
+        content.media.iter().map(|media| (&media.media_type, media.data.as_ref().map_or(0, String::len)));
+    let text_bytes = message.body.as_str().len().saturating_sub(inline.clone().map(|(_, bytes)| bytes).sum());
+    let attached = message.attachments.iter().map(|file| tokens(&file.media_type, file.size));
+    let media = inline.map(|(media_type, bytes)| tokens(media_type, bytes as u64)).chain(attached);
+    media.fold(text_bytes.div_ceil(BYTES_PER_TOKEN) as u64, u64::saturating_add)
 }

@@ -48,7 +48,9 @@ fn a_short_chat_of_too_many_messages_does_not_take_the_others_with_it() {
     let mut skipped = Vec::new();
     let report = |event| match event {
         ImportEvent::Stored(chat) => stored.push(chat.messages),
-        ImportEvent::Skipped(damage) => skipped.push(damage.to_string()),
+        // The messages of the other two have no known shape.
+        ImportEvent::Skipped(damage) if damage.line == Some(2) => skipped.push(damage.to_string()),
+        _ => {}
     };
     Site::empty().open().import("in", source.as_bytes(), &ImportOptions::default(), report).unwrap();
     assert_eq!(stored, [1, 2]);

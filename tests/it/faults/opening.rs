@@ -111,6 +111,8 @@ fn open_handles_carry_on_when_the_private_directory_or_any_file_of_it_is_removed
     assert_eq!(first.check().unwrap(), []);
 }
 
+/// Windows does not let a folder be removed while a file in it is open.
+#[cfg(unix)]
 #[test]
 fn closing_a_store_that_was_removed_does_not_make_it_again() {
     let site = Site::with_chats(&["a"]);

@@ -66,17 +66,19 @@ fn an_archive_that_is_cut_or_has_a_wrong_bit_is_refused() {
     let (directory, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(6));
     let (file, harmed) = (directory.path().join("whole"), directory.path().join("harmed"));
     frozen::open().backup(&file, |_| {}).unwrap();
+    let content = zstd::decode_all(fs::File::open(&file).unwrap()).unwrap();
     for round in 0..200 {
         let mut bytes = fs::read(&file).unwrap();
-        // The size of the window in the frame's header may grow without harm.
-        let at = random.usize(6..bytes.len());
+        let at = random.usize(..bytes.len());
         if round % 2 == 0 {
             bytes.truncate(at)
         } else {
             bytes[at] ^= 1 << random.u8(..8)
         }
+        // A few bits, such as those of the window's size, may change and leave the content as it was.
+        let is_whole = zstd::decode_all(&bytes[..]).is_ok_and(|decoded| decoded == content);
         fs::write(&harmed, bytes).unwrap();
-        assert!(matches!(Archive::open(&harmed), Err(Error::Damaged(_))), "round {round}");
+        assert!(is_whole || matches!(Archive::open(&harmed), Err(Error::Damaged(_))), "round {round}");
     }
 }
 

@@ -52,7 +52,8 @@ fn a_store_with_its_vectors_in_pgvector_conforms() {
 fn a_restored_or_copied_store_has_vectors_of_its_own() -> Result<()> {
     let Some(cluster) = Cluster::start() else { return Ok(()) };
     if cluster.sql("SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'") == "0" {
-        return Ok(skip("pgvector").unwrap_or_default());
+        skip::<()>("pgvector");
+        return Ok(());
     }
     let open = |url: &str| deterministic().pgvector(url).open("memory:");
     let (original, folder) = (open(&cluster.url())?, tempfile::tempdir().unwrap());

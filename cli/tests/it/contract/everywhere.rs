@@ -85,8 +85,12 @@ fn stored_control_characters_are_spelled_out_for_people() {
     let (sandbox, text) = (Sandbox::new(), "x\u{1b}[2J\u{9b}\u{7}\r\u{202e}y");
     sandbox.json(&["new", "--id", text, "--title", text, "--user", text], "");
     sandbox.json(&["append", text], json!({"role": text, "content": text}).to_string());
-    sandbox.json(&["put", "file", text, "--user", "ada"], "");
-    let listings = [&["ls"][..], &["stats"], &["list", "session"], &["list", "file", "--user", "ada"]];
+    let mut listings = vec![&["ls"][..], &["stats"], &["list", "session"]];
+    // Windows has no file names with control characters.
+    if cfg!(unix) {
+        sandbox.json(&["put", "file", text, "--user", "ada"], "");
+        listings.push(&["list", "file", "--user", "ada"]);
+    }
     for args in listings.into_iter().chain([&["show", text][..], &["get", "session", text], &["rm", text]]) {
         let shown = sandbox.run(args, "").stdout;
         assert!(shown.contains("x\\u001b[2J"), "{args:?}: {shown}");

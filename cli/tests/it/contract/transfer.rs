@@ -54,3 +54,38 @@ fn a_missing_file_or_chat_fails_before_anything_is_done() {
     let outcome = with_chat(1).run(&["export", "a", "absent"], "");
     assert_eq!((outcome.status, &*outcome.stdout), (1, ""));
 }
+
+#[test]
+fn only_the_sheaf_format_keeps_everything_and_the_others_say_so() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&["demo"], "");
+    sandbox.json(&["new", "--id", "demo-trip#checkpoints", "--parent", "demo-trip"], "");
+    let chats = sandbox.json(&["ls", "--all"], "").len();
+    let plain = sandbox.run(&["export", "--all"], "");
+    assert_ends(&plain, 0, "leaves out titles");
+    assert!(!plain.stdout.contains(r#"{"messages":[]}"#) && plain.stdout.lines().count() >= chats - 1);
+
+    let whole = sandbox.run(&["export", "--all", "--format", "sheaf"], "");
+    assert_eq!((whole.status, &*whole.stderr), (0, ""));
+    sandbox.json(&["--data", "other", "import", "-"], &whole.stdout);
+    assert!(
+        sandbox.run(&["--data", "other", "export", "--all", "--format", "sheaf"], "").stdout == whole.stdout
+    );
+}
+
+#[test]
+fn a_folder_is_imported_and_what_is_not_understood_makes_the_status_3() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("in"))
+        .and_then(|()| fs::write(sandbox.path("in/chats.jsonl"), CHATS))
+        .unwrap();
+    assert_eq!(column(&sandbox.json(&["import", "in"], ""), "format"), json!(["openai", "openai", "openai"]));
+    assert_ends(&sandbox.run(&["import", "in", "--format", "chatgpt"], ""), 3, "no format");
+    assert_ends(&sandbox.run(&["import", "in", "--format", "word"], ""), 2, "claude-code");
+    assert_ends(
+        &sandbox.run(&["import", "-"], r#"{"messages":[{"x":1}]}"#),
+        3,
+        "a shape that Sheaf does not know",
+    );
+    assert_ends(&with_chat(1).run(&["append", "a"], "[\n  {}\n]\n"), 1, "on one line");
+}

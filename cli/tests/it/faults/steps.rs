@@ -17,7 +17,8 @@ fn append_says_that_the_lines_before_a_bad_one_are_stored() {
 #[test]
 fn an_import_or_a_copy_that_fails_says_that_running_it_again_goes_on() {
     let sandbox = Sandbox::new();
-    let chats: String = (0..100).map(|number| format!("{{\"messages\":[{{\"n\":{number}}}]}}\n")).collect();
+    let chats: String =
+        (0..100).map(|number| format!("{{\"messages\":[{{\"content\":\"{number}\"}}]}}\n")).collect();
     let imported = sandbox.json(&["import", "-"], &chats);
     let last = imported[99]["id"].as_str().unwrap();
     for (target, args) in [("a", &["--data", "a", "import", "-"][..]), ("b", &["copy", "--to", "b"])] {

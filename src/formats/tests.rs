@@ -1,0 +1,81 @@
+//! Bodies that no SDK of today makes. `tests/it/formats` has those that they do.
+
+use super::*;
+
+/// The role, the text, each call as `id:name:arguments` and each result as `id=text`.
+fn read(body: &str) -> String {
+    let body = body.parse().unwrap();
+    let Content { text, tool_calls, tool_results, .. } = Content::of(&body);
+    let calls = tool_calls.iter().map(|call| format!("{}:{}:{}", call.id, call.name, call.arguments));
+    let results = tool_results.iter().map(|result| format!("{}={}", result.call_id, result.text));
+    [role_of(&body).to_string(), text].into_iter().chain(calls).chain(results).collect::<Vec<_>>().join("|")
+}
+
+#[test]
+fn openai_chat_bodies_are_read() {
+    assert_eq!(
+        read(r#"{"role":"user","content":[{"type":"text","text":"a"},{"type":"text","text":"b"}]}"#),
+        "user|a\nb"
+    );
+    let call = r#"{"role":"assistant","content":null,"tool_calls":[{"id":"c","function":{"name":"f","arguments":"{}"}}]}"#;
+    assert_eq!(read(call), "assistant||c:f:{}");
+    assert_eq!(read(r#"{"role":"tool","tool_call_id":"c","content":"42"}"#), "tool||c=42");
+    let custom =
+        r#"{"role":"assistant","tool_calls":[{"id":"c","type":"custom","custom":{"name":"f","input":"x"}}]}"#;
+    assert_eq!(read(custom), "assistant||c:f:x");
+    assert_eq!(
+        read(r#"{"role":"assistant","function_call":{"name":"f","arguments":"{}"}}"#),
+        "assistant||f:f:{}"
+    );
+    assert_eq!(read(r#"{"role":"function","name":"f","content":"42"}"#), "function||f=42");
+    assert_eq!(read(r#"{"role":"assistant","content":"","refusal":"no"}"#), "assistant|no");
+}
+
+#[test]
+fn openai_responses_items_are_read() {
+    assert_eq!(
+        read(r#"{"type":"message","role":"assistant","content":[{"type":"output_text","text":"a"}]}"#),
+        "assistant|a"
+    );
+    assert_eq!(
+        read(r#"{"type":"function_call","id":"fc","call_id":"c","name":"f","arguments":"{}"}"#),
+        "assistant||c:f:{}"
+    );
+    assert_eq!(read(r#"{"type":"function_call_output","call_id":"c","output":"42"}"#), "tool||c=42");
+    assert_eq!(read(r#"{"type":"local_shell_call_output","id":"c","output":"42"}"#), "tool||c=42");
+}
+
+#[test]
+fn anthropic_bodies_are_read() {
+    let call = r#"{"role":"assistant","content":[{"type":"text","text":"a"},{"type":"tool_use","id":"c","name":"f","input":{"x":1}}]}"#;
+    assert_eq!(read(call), r#"assistant|a|c:f:{"x":1}"#);
+    assert_eq!(read(&format!(r#"{{"type":"assistant","message":{call}}}"#)), read(call));
+    let result = r#"{"role":"user","content":[{"type":"tool_result","tool_use_id":"c","content":[{"type":"text","text":"42"}]}]}"#;
+    assert_eq!(read(result), "user||c=42");
+}
+
+#[test]
+fn langchain_bodies_are_read() {
+    let blocks = r#"[{"type":"server_tool_call","id":"c","name":"f","args":{}},{"type":"server_tool_result","tool_call_id":"c","output":"42"}]"#;
+    assert_eq!(read(&format!(r#"{{"type":"ai","content":{blocks}}}"#)), "assistant||c:f:{}|c=42");
+    assert_eq!(
+        read(r#"{"type":"ai","invalid_tool_calls":[{"id":"c","name":"f","args":"{"}]}"#),
+        "assistant||c:f:{"
+    );
+    assert_eq!(read(r#"{"type":"human","data":{"content":"a"}}"#), "user|a");
+    assert_eq!(
+        read(r#"{"type":"ai","content":"","tool_calls":[{"id":"c","name":"f","args":{}}]}"#),
+        "assistant||c:f:{}"
+    );
+    assert_eq!(
+        read(r#"{"type":"constructor","kwargs":{"type":"tool","tool_call_id":"c","content":"42"}}"#),
+        "tool||c=42"
+    );
+}
+
+#[test]
+fn odd_bodies_have_what_can_be_read() {
+    assert_eq!(read(r#"{"role":"critic","content":7,"tool_calls":"none"}"#), "critic|");
+    assert_eq!(read(r#"{"role":"assistant","tool_calls":[{},7,{"id":"c"}]}"#), "assistant||c::");
+    assert!(read(r#"{"role":"user","content":"a\ud800b"}"#).starts_with("user|a\u{fffd}"));
+}
