@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, cast
 
-from sheafdb._calls import Content, Page, Port, When, as_file, warn_of, to_json, write
+from sheafdb._calls import Content, Page, Port, When, as_file, to_json, warn_of, write
 from sheafdb._documents import Documents
 from sheafdb.types import Appended, Attachment, Fields, Message, Object, Session, SessionHeader
 

@@ -74,6 +74,23 @@ fn langchain_bodies_are_read() {
 }
 
 #[test]
+fn an_applications_own_types_hide_no_text() {
+    for body in [
+        r#"{"type":"chat","text":"a"}"#,
+        r#"{"type":"system","message":{"content":"a"}}"#,
+        r#"{"type":"ai","content":"a","data":{}}"#,
+        r#"{"role":"user","type":"voice_call","content":"a"}"#,
+        r#"{"role":"assistant","type":"final_output","content":"a"}"#,
+        r#"{"kwargs":{"content":"a"}}"#,
+    ] {
+        assert!(read(body).ends_with("|a"), "{body}");
+    }
+    assert_eq!(read(r#"{"type":"tool_use","id":"c","name":"f","input":{}}"#), "unknown||c:f:{}");
+    let counted = r#"{"role":"assistant","content":"","usage":{"input_tokens":1},"tool_calls":[{"id":"c"}]}"#;
+    assert_eq!(read(counted), "assistant||c::");
+}
+
+#[test]
 fn odd_bodies_have_what_can_be_read() {
     assert_eq!(read(r#"{"role":"critic","content":7,"tool_calls":"none"}"#), "critic|");
     assert_eq!(read(r#"{"role":"assistant","tool_calls":[{},7,{"id":"c"}]}"#), "assistant||c::");

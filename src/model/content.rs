@@ -77,6 +77,9 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
+/// The length of a title that is taken from a message.
+pub const TITLE_CHARS: usize = 60;
+
 /// The first `most` characters of `text` on one line, with an ellipsis if there were more.
 pub fn excerpt(text: &str, most: usize) -> Option<String> {
     let words = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars()));

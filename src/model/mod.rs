@@ -18,8 +18,8 @@ mod vector;
 mod workflow;
 
 pub use agent::{Agent, AgentId, AgentStatus};
-pub(crate) use content::excerpt;
 pub use content::{Content, Media, ToolCall, ToolResult};
+pub(crate) use content::{TITLE_CHARS, excerpt};
 pub use context::{
     Budget, Context, PendingCall, SeqRanges, Summary, Todo, TodoList, TodoStatus, WorkingMemory,
 };

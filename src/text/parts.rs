@@ -22,14 +22,44 @@ pub fn members(json: &str) -> impl Iterator<Item = (&str, &str)> {
 fn values(mut rest: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         rest = rest.trim_ascii_start();
-        // The parser would stop here too, but would allocate an error to say so.
         if rest.is_empty() || rest.starts_with([']', '}']) {
             return None;
         }
-        let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(rest)).ok()?.get();
+        let value = rest.get(..value_length(rest.as_bytes())?)?;
         rest = rest[value.len()..].trim_ascii_start().strip_prefix([',', ':']).unwrap_or_default();
         Some(value)
     })
+}
+
+/// The JSON has been validated before, and imports walk each byte several times, so this only counts brackets.
+fn value_length(json: &[u8]) -> Option<usize> {
+    if !matches!(json.first()?, b'"' | b'{' | b'[') {
+        let is_end = |byte: &u8| matches!(byte, b',' | b']' | b'}') || byte.is_ascii_whitespace();
+        return Some(json.iter().position(is_end).unwrap_or(json.len())).filter(|&length| length > 0);
+    }
+    let (mut at, mut depth) = (0, 0usize);
+    loop {
+        match json.get(at)? {
+            b'"' => at = closing_quote(json, at + 1)?,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+        if depth == 0 {
+            return Some(at);
+        }
+    }
+}
+
+fn closing_quote(json: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr2(b'"', b'\\', json.get(at..)?)?;
+        if json[at] == b'"' {
+            return Some(at);
+        }
+        at += 2;
+    }
 }
 
 /// Deserializes a caller's metadata. If it is past the limit, it is refused before its keys are built.

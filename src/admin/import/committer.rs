@@ -77,7 +77,7 @@ fn commit(repo: &Repo, chats: Vec<Prepared>, last_created: &mut Timestamp) -> Re
     let folders = chats.iter().flat_map(Prepared::ids).map(|id| repo.chat(id)).collect::<Result<_>>()?;
     let only_origin = (chats.len() == 1).then(|| chats[0].origin.clone());
     let stored = repo.write(Ok(Locks { folders, ..Locks::default() }), |tx| {
-        chats.into_iter().map(|chat| chat.store(tx, last_created)).collect()
+        Ok(Result::<Vec<_>>::from_iter(chats.into_iter().map(|chat| chat.store(tx, last_created)))?.concat())
     });
     match (stored, only_origin) {
         (Err(error @ Error::TooLarge { .. }), Some((name, line))) => {

@@ -1,6 +1,7 @@
 //! Imports chats from a stream, a file, a folder or a zip. [`crate::formats::files`] reads them.
 
 mod committer;
+mod earlier;
 mod folder;
 mod loader;
 mod prepare;

@@ -9,9 +9,8 @@ use super::source::Source;
 use crate::backend::{Staged, name_for};
 use crate::error::{Error, Result};
 use crate::formats::files::{Chat, ChatId, ContentIds, Said};
-use crate::model::{Attachment, Content, Parent, Role, SessionId, excerpt};
+use crate::model::{Attachment, Content, Parent, Role, SessionId, TITLE_CHARS, excerpt};
 use crate::repo::Repo;
-use crate::repo::chats::headers::TITLE_CHARS;
 use crate::repo::chats::messages;
 use crate::repo::chats::new_messages::NewMessages;
 use crate::text;
@@ -27,7 +26,7 @@ pub struct Preparer<'a> {
 
 impl Preparer<'_> {
     pub fn prepare(&mut self, chat: Chat, source: &mut Source, format: &'static str) -> Result<Prepared> {
-        let Chat { id, mut session, parents, messages, extras } = chat;
+        let Chat { id, mut session, mut updated_at, parents, messages, extras } = chat;
         let (mut inactive, mut attached) = (HashSet::new(), HashMap::new());
         let repo = self.repo;
         let is_fixed = matches!(id, ChatId::Content(_));
@@ -38,6 +37,7 @@ impl Preparer<'_> {
             if !is_fixed && said.message.external_id.is_none() {
                 said.message.external_id = Some(message_ids.next(said.message.body.as_str()));
             }
+            updated_at = updated_at.max(said.message.at);
             first_time = first_time.or(said.message.at);
             let checked = messages::check(&said.message);
             let checked = checked.map_err(|error| Error::Invalid(format!("message {}: {error}", place + 1)));
@@ -65,13 +65,14 @@ impl Preparer<'_> {
         let parents = parents.into_iter().filter_map(parent).collect();
         let bytes = messages.line_bytes() + others.map(|json| json.as_str().len()).sum::<usize>();
         let origin = Default::default();
+        let version = (updated_at.unwrap_or_default(), messages.len() + extras.records.len());
         Ok(Prepared {
             origin,
             format,
             bytes,
             session,
             parents,
-            is_fixed,
+            version: (!is_fixed).then_some(version),
             messages,
             inactive,
             attached,

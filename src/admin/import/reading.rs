@@ -11,7 +11,7 @@ use super::source::Source;
 use super::{ImportEvent, ImportOptions, folder};
 use crate::error::{Damage, Error, Result};
 use crate::formats::files::sheaf::NextChunk;
-use crate::formats::files::{Chat, FORMATS, Format, Import, Node};
+use crate::formats::files::{Chat, FORMATS, Format, Held, Import, Node};
 use crate::model::{Agent, SessionId};
 use crate::repo::Repo;
 use crate::repo::catalog::agents::Agents;
@@ -27,7 +27,7 @@ pub struct Run<'a> {
     preparer: Preparer<'a>,
     committer: Committer,
     report: &'a mut dyn FnMut(ImportEvent),
-    /// The files that have been read for another's sake.
+    /// The files that a format has read with their folder.
     used: HashSet<String>,
     /// The files that hold no chats, as far as Sheaf can tell.
     passed: Vec<String>,
@@ -74,13 +74,10 @@ impl Run<'_> {
             let mut file = File::new(self, format, "", Records::new(main.name_of(""), io::empty()));
             format.read_folder(&mut file)?;
         }
-        let read_with_folder = std::mem::take(&mut self.used);
         for path in self.paths.clone().iter() {
-            let name = path.rsplit('/').next().unwrap_or_default();
-            let is_companion = FORMATS.iter().any(|format| format.is_companion(name));
             let is_json =
-                [".json", ".jsonl", ".ndjson"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
-            if !is_one_file && (is_companion || read_with_folder.contains(path)) {
+                [".json", ".jsonl", ".ndjson"].iter().any(|end| path.to_ascii_lowercase().ends_with(end));
+            if self.used.contains(path) {
                 continue;
             }
             match main.open(path).filter(|_| is_one_file || is_json) {
@@ -130,7 +127,10 @@ impl Run<'_> {
 
     fn name_passed_files(&mut self) {
         let mut passed = std::mem::take(&mut self.passed);
-        passed.retain(|path| !self.preparer.attached.contains(path));
+        let is_companion = |path: &str| {
+            FORMATS.iter().any(|format| format.is_companion(path.rsplit('/').next().unwrap_or_default()))
+        };
+        passed.retain(|path| !self.preparer.attached.contains(path) && !is_companion(path));
         for path in passed.iter().take(MOST_NAMED) {
             self.skip(Damage::new(self.source.name_of(path), None, "it is in no format that Sheaf imports"));
         }
@@ -208,7 +208,15 @@ impl Import for File<'_, '_, '_> {
             return Ok(self.put_back.take());
         }
         let before = self.records.bytes_read;
-        while let Some(record) = self.records.next()? {
+        loop {
+            let record = match self.records.next() {
+                Ok(Some(record)) => record,
+                // One file that cannot be read must not cost the others.
+                Err(Error::Io { cause, .. }) if self.run.paths.len() > 1 => {
+                    Err(Damage::new(&self.records.name, None, cause))
+                }
+                end => return end.map(|_| None),
+            };
             let (done, total) = (self.run.bytes_done + self.records.bytes_read, self.run.total_bytes);
             // Once in each mebibyte.
             if total > 0 && (self.run.bytes_done + before) >> 20 != done >> 20 {
@@ -219,7 +227,6 @@ impl Import for File<'_, '_, '_> {
                 Err(damage) => self.run.skip(damage),
             }
         }
-        Ok(None)
     }
 
     fn put_back(&mut self, record: Json) {
@@ -235,24 +242,28 @@ impl Import for File<'_, '_, '_> {
     }
 
     fn records_of(&mut self, path: &str) -> Result<Vec<Json>> {
-        let name = self.run.source.name_of(path);
-        let Some(content) = self.run.source.open(path) else { return Ok(Vec::new()) };
-        let content = content.map_err(|cause| Error::io(&name, cause))?;
-        let mut records = Records::new(name.clone(), content.take(crate::limits::COMMIT_BYTES as u64));
-        let found = std::iter::from_fn(|| records.next().transpose()).collect::<Result<Vec<_>>>()?;
-        drop(records);
-        self.run.used.insert(path.into());
-        if found.is_empty() {
-            self.run.skip(Damage::new(name, None, "the file is empty"));
-        }
-        Ok(found
-            .into_iter()
-            .filter_map(|record| record.map_err(|damage| self.run.skip(damage)).ok())
-            .collect())
+        let Run { source, report, .. } = &mut *self.run;
+        let name = source.name_of(path);
+        let Some(content) = source.open(path) else { return Ok(Vec::new()) };
+        let mut held = Held::default();
+        let outcome = content.map_err(|cause| Error::io(&name, cause)).and_then(|content| {
+            let mut records = Records::new(name.clone(), content);
+            while let Some(record) = records.next()? {
+                match record {
+                    Ok(record) => held.push(record)?,
+                    Err(damage) => report(ImportEvent::Skipped(damage)),
+                }
+            }
+            if records.bytes_read == 0 { Err(Error::Invalid("the file is empty".into())) } else { Ok(()) }
+        });
+        Ok(outcome.map(|()| held.all).unwrap_or_else(|error| {
+            report(ImportEvent::Skipped(Damage::new(name, None, error)));
+            Vec::new()
+        }))
     }
 
-    fn leave_out(&mut self, problem: &str) {
-        self.run.skip(Damage::new(&self.records.name, None, problem));
+    fn mark_as_read(&mut self, path: &str) {
+        self.run.used.insert(path.into());
     }
 
     fn add(&mut self, chat: Chat) -> Result<()> {

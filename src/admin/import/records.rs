@@ -22,10 +22,11 @@ impl<'a> Records<'a> {
         Self { name, frames, line: 1, bytes_read: 0, has_ended: false }
     }
 
-    /// A failure to read is an error, since nothing after it can be had.
+    /// A failure to read is an error, and ends the file.
     pub fn next(&mut self) -> crate::Result<Option<Result<Json, Damage>>> {
         while !self.has_ended {
-            let frame = self.frames.next().map_err(|cause| crate::Error::io(&self.name, cause))?;
+            let frame = self.frames.next().inspect_err(|_| self.has_ended = true);
+            let frame = frame.map_err(|cause| crate::Error::io(&self.name, cause))?;
             let Some(Frame { line, offset, bytes, kind }) = frame else { break };
             self.bytes_read = offset + bytes.len() as u64;
             let record = match kind {

@@ -21,6 +21,8 @@ pub struct Chat<'a> {
     pub id: ChatId,
     /// Its id and parent are filled in when it is stored.
     pub session: Session,
+    /// When the source last changed it, if it says so. That tells a newer export from an older one.
+    pub updated_at: Option<Timestamp>,
     /// The chats that it may be a sub-session of, best first, with the call that started it.
     pub parents: Vec<(String, Option<String>)>,
     /// Parents come before their replies. They are taken one at a time, so that too many are never in memory.
@@ -37,7 +39,7 @@ pub struct Extras {
     pub records: Vec<Json>,
     /// One for each call to a model.
     pub usage: Vec<TraceHeader>,
-    /// The external ids of messages that later records have replaced.
+    /// The external ids of messages that the source has had, and no longer has.
     pub replaced: Vec<String>,
 }
 
@@ -69,13 +71,24 @@ impl ChatId {
 impl<'a> Chat<'a> {
     pub fn new(id: ChatId, messages: impl IntoIterator<Item = Said> + 'a) -> Self {
         let messages = Box::new(messages.into_iter());
-        Self { id, session: Session::default(), parents: Vec::new(), messages, extras: Extras::default() }
+        Self {
+            id,
+            session: Session::default(),
+            updated_at: None,
+            parents: Vec::new(),
+            messages,
+            extras: Extras::default(),
+        }
     }
 
     pub fn titled(mut self, title: Node, began: Node) -> Self {
         self.session.title = title.label();
         self.session.created_at = began.time().unwrap_or_default();
         self
+    }
+
+    pub fn updated(self, at: Node) -> Self {
+        Self { updated_at: at.time(), ..self }
     }
 
     /// Keeps the fields of `record`, but for those that hold the messages.

@@ -2,8 +2,9 @@
 
 use super::tree::Tree;
 use super::{Chat, ChatId, Fields, Format, Import, Node, Said};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::formats::reader::{Outcome, Reader};
+use crate::text::{Json, Object};
 
 pub struct ChatGpt;
 
@@ -11,6 +12,19 @@ struct Entry<'a> {
     id: &'a str,
     parent: Node<'a>,
     message: Fields<'a>,
+    node: Node<'a>,
+}
+
+impl Entry<'_> {
+    /// The root, and the empty system messages that ChatGPT shows nobody. They stay with the chat's own fields.
+    fn is_blank(&self) -> bool {
+        let is_empty = || {
+            let parts = self.message.get("content").get("parts");
+            parts.is_array() && parts.items().all(|part| part.json() == r#""""#)
+        };
+        !self.message.whole.is_object()
+            || (self.message.get("author").get("role").word() == "system" && is_empty())
+    }
 }
 
 impl Format for ChatGpt {
@@ -24,9 +38,12 @@ impl Format for ChatGpt {
     }
 
     fn read(&self, record: &Fields, import: &mut dyn Import) -> Result<()> {
+        if !record.get("mapping").is_object() {
+            return Err(Error::Invalid("a ChatGPT chat without a `mapping` of its messages".into()));
+        }
         let entry = |(id, node): (_, _)| {
             let node = Node::fields(node);
-            Entry { id, parent: node.get("parent"), message: node.get("message").fields() }
+            Entry { id, parent: node.get("parent"), message: node.get("message").fields(), node: node.whole }
         };
         let entries: Vec<_> = record.get("mapping").members().map(entry).collect();
         let tree = Tree::new(entries.iter().map(|entry| (entry.id, entry.parent.word())));
@@ -39,7 +56,7 @@ impl Format for ChatGpt {
 
         let paths = import.paths();
         let said = |place: usize| {
-            let Entry { id, parent, message } = &entries[place];
+            let Entry { id, parent, message, .. } = &entries[place];
             let mut said = Said::new(message.whole, Some(id.to_string()), message.get("create_time"));
             said.message.metadata.insert("parent".into(), parent.to_json());
             if paths.len() > 1 {
@@ -47,11 +64,17 @@ impl Format for ChatGpt {
             }
             said.by(crate::formats::reader::role_named(role_of(message))).inactive(!is_shown[place])
         };
-        let messages = order.into_iter().filter(|&place| entries[place].message.whole.is_object()).map(said);
+        let (blank, spoken): (Vec<_>, Vec<_>) =
+            order.into_iter().partition(|&place| entries[place].is_blank());
+        let blank = blank.into_iter().map(|place| (entries[place].id.into(), entries[place].node.to_json()));
+        let blank = Json::new(&Object::from_iter(blank))?;
+        let messages = spoken.into_iter().map(said);
         let id = ChatId::of(self.name(), record.first(&["conversation_id", "id"]), record);
         let mut chat = Chat::new(id, messages).titled(record.get("title"), record.get("create_time"));
         chat.session.archived = record.get("is_archived").is_true();
-        import.add(chat.keeping_fields(record, &["mapping"]))
+        let mut chat = chat.updated(record.get("update_time")).keeping_fields(record, &["mapping"]);
+        chat.extras.fields.insert("mapping".into(), blank);
+        import.add(chat)
     }
 
     fn is_companion(&self, name: &str) -> bool {

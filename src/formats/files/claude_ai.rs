@@ -13,7 +13,7 @@ impl Format for ClaudeAi {
     }
 
     fn recognises(&self, record: &Fields) -> bool {
-        record.has("chat_messages")
+        record.get("chat_messages").is_array()
     }
 
     fn read(&self, record: &Fields, import: &mut dyn Import) -> Result<()> {
@@ -29,7 +29,8 @@ impl Format for ClaudeAi {
             Said::new(message.whole, message.get("uuid").label(), message.get("created_at"))
                 .inactive(has_branches && !is_shown)
         });
-        let chat = Chat::new(ChatId::of(self.name(), record.get("uuid"), record), said);
+        let chat = Chat::new(ChatId::of(self.name(), record.get("uuid"), record), said)
+            .updated(record.get("updated_at"));
         import.add(
             chat.titled(record.get("name"), record.get("created_at"))
                 .keeping_fields(record, &["chat_messages"]),

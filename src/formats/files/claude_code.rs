@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::tree::Tree;
-use super::{Chat, ChatId, Extras, Fields, Format, Import, Node, Said, fields_of, whole_file};
+use super::{Chat, ChatId, Extras, Fields, Format, Import, Node, Said, fields_of, transcript};
 use crate::error::{Error, Result};
 use crate::model::Role;
-use crate::model::excerpt;
+use crate::model::{TITLE_CHARS, excerpt};
 
 pub struct ClaudeCode;
 
@@ -33,7 +33,7 @@ impl Format for ClaudeCode {
     }
 
     fn read(&self, first: &Fields, import: &mut dyn Import) -> Result<()> {
-        let records = whole_file(first, import)?;
+        let records = transcript(first, import, begins_another_session())?;
         let records = fields_of(&records);
         let mut extras = Extras::default();
         let mut messages = Vec::new();
@@ -69,6 +69,20 @@ impl Format for ClaudeCode {
 
     fn is_companion(&self, name: &str) -> bool {
         name.ends_with(".meta.json") || name == "sessions-index.json"
+    }
+}
+
+/// Files may have been joined with `cat`. A session that is resumed has lines of the one before it too, but no second root.
+fn begins_another_session() -> impl FnMut(Node) -> bool {
+    let mut session = None;
+    move |record| {
+        let record = record.fields();
+        if !record.has("uuid") || !record.has("sessionId") {
+            return false;
+        }
+        let is_root = record.first(&["parentUuid", "logicalParentUuid"]).is_null();
+        let own = record.get("sessionId").text();
+        session.replace(own.clone()).is_some_and(|before| is_root && before != own)
     }
 }
 
@@ -134,10 +148,11 @@ fn links<'a>(records: &[Fields<'a>]) -> Vec<(&'a str, &'a str)> {
 }
 
 fn title(records: &[Fields]) -> Option<String> {
-    let latest = |&(kind, field): &(&str, &str)| {
-        records.iter().rfind(|record| record.kind() == kind)?.get(field).label()
-    };
-    excerpt(&TITLES.iter().find_map(latest)?, 200)
+    TITLES.iter().find_map(|&(kind, field)| {
+        let title = records.iter().rfind(|record| record.kind() == kind)?.get(field).label()?;
+        // Cut like any title that is taken from a message, so that a purge of that message knows it.
+        if kind == "last-prompt" { excerpt(&title, TITLE_CHARS) } else { Some(title) }
+    })
 }
 
 /// Its task, and the call that started it, are in a file beside its transcript.

@@ -1,6 +1,6 @@
 //! A rollout of OpenAI's Codex: one record on each line. What the model saw is in those of the type `response_item`.
 
-use super::{Chat, ChatId, ContentIds, Extras, Fields, Format, Import, Node, Said, fields_of, whole_file};
+use super::{Chat, ChatId, ContentIds, Extras, Fields, Format, Import, Node, Said, fields_of, transcript};
 use crate::error::{Error, Result};
 use crate::model::{Role, Tokens};
 use crate::text::Json;
@@ -28,7 +28,7 @@ impl Format for Codex {
 
     fn read(&self, first: &Fields, import: &mut dyn Import) -> Result<()> {
         let about = first.get("payload").or(first.whole).fields();
-        let own = whole_file(first, import)?;
+        let own = transcript(first, import, |_| false)?;
         let (records, all_earlier) = with_earlier_files(own, import)?;
         let mut thread = Thread::of(&records);
         // What an earlier file has beyond the place where this one goes on is no longer the thread's.
@@ -46,6 +46,8 @@ impl Format for Codex {
         let spawn = about.get("source").get("subagent").get("thread_spawn");
         let parent = about.get("parent_thread_id").or(spawn.get("parent_thread_id")).label();
         chat.parents.extend(parent.map(|parent| (format!("{}-{parent}", self.name()), None)));
+        chat.updated_at =
+            records.iter().filter_map(|record| Node::of(record.as_str()).get("timestamp").time()).max();
         chat.session.title = thread.title;
         chat.session.agent = about.get("agent_nickname").label();
         chat.session.metadata.extend(about.has("cwd").then(|| ("cwd".into(), about.get("cwd").to_json())));
@@ -75,10 +77,9 @@ fn with_earlier_files(
         all_earlier.push(earlier.clone());
         earlier.truncate(earlier.iter().enumerate().position(is_past).unwrap_or(earlier.len()));
         if earlier.is_empty() {
-            import.leave_out(&format!(
-                "the thread begins in the rollout {rollout}; import the folder that has both"
-            ));
-            break;
+            let problem =
+                format!("the thread begins in the rollout {rollout}; import the folder that has both");
+            return Err(Error::Invalid(problem));
         }
         visited.extend(path);
         records.splice(..0, earlier);

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Chat, ChatId, ContentIds, Extras, Fields, Format, Import, Node, Said, fields_of, whole_file};
+use super::{Chat, ChatId, Extras, Fields, Format, Import, Node, Said, fields_of, transcript};
 use crate::error::Result;
 use crate::formats::reader::{Outcome, Reader};
 use crate::text::Object;
@@ -19,8 +19,15 @@ impl Format for GeminiCli {
     }
 
     fn read(&self, header: &Fields, import: &mut dyn Import) -> Result<()> {
-        let records =
-            if header.has("messages") { vec![header.whole.to_json()] } else { whole_file(header, import)? };
+        let is_other_header = |record: Node| {
+            let id = record.get("sessionId");
+            id.is_string() && id.json() != header.get("sessionId").json()
+        };
+        let records = if header.has("messages") {
+            vec![header.whole.to_json()]
+        } else {
+            transcript(header, import, is_other_header)?
+        };
         let mut session = Session::default();
         fields_of(&records).iter().for_each(|record| session.add(record));
         let Session { messages, mut extras, fields, .. } = session;
@@ -31,6 +38,7 @@ impl Format for GeminiCli {
         let title = fields.get("summary").map_or(Node::NULL, |summary| Node::of(summary.as_str()));
         let chat = Chat::new(ChatId::of(self.name(), header.get("sessionId"), header), messages);
         let mut chat = chat.titled(title, header.get("startTime"));
+        chat.updated_at = fields.get("lastUpdated").and_then(|time| Node::of(time.as_str()).time());
         // A sub-agent's file lies in a folder that is named for the session which started it.
         let folder = import.path().rsplit('/').nth(1).filter(|_| header.get("kind").word() == "subagent");
         chat.parents.extend(folder.map(|parent| (format!("{}-{parent}", self.name()), None)));
@@ -102,17 +110,15 @@ impl Session {
         }
     }
 
-    /// A message is written again when its tools have run, so its external id has its content in it.
+    /// A message is written again when its tools have run.
     fn add_message(&mut self, record: &Fields) {
         let id = record.get("id").text();
-        let external_id = format!("{id}-{}", ContentIds::default().next(record.whole.json()));
-        let said = Said::new(record.whole, Some(external_id), record.get("timestamp"));
+        let said = Said::new(record.whole, Some(id.clone()), record.get("timestamp"));
         let Some(&place) = self.places.get(&id) else {
             self.places.insert(id, self.messages.len());
             return self.messages.push(said);
         };
         let old = std::mem::replace(&mut self.messages[place], said).message;
-        self.extras.replaced.extend(old.external_id);
         self.extras.records.push(old.body);
     }
 }

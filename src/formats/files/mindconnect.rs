@@ -46,11 +46,14 @@ impl Format for Mindconnect {
                 ["session.json", _, "sessions", ..] => {
                     for session in import.records_of(path)? {
                         let fields = Node::of(session.as_str()).fields();
-                        let id = fields.first(&["conversationId", "id"]).text();
-                        conversations.entry(id).or_default().session = Some(session);
+                        if let Some(id) = fields.get("conversationId").label() {
+                            conversations.entry(id).or_default().session = Some(session);
+                            import.mark_as_read(path);
+                        }
                     }
                 }
                 [_, "agents", "system", ..] => {
+                    import.mark_as_read(path);
                     import.records_of(path)?.iter().try_for_each(|record| import.add_agent(agent(record)))?;
                 }
                 _ => {}
@@ -110,6 +113,7 @@ impl Conversation<'_> {
 
     fn read(&self, id: &str, import: &mut dyn Import) -> Result<()> {
         let mut messages = Vec::new();
+        self.messages.iter().chain(&self.document).for_each(|path| import.mark_as_read(path));
         // The names begin with the number, which may repeat, and end with the id.
         for path in &self.messages {
             let name = path.rsplit('/').next().map(|name| name.trim_end_matches(".json").to_owned());

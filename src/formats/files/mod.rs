@@ -20,6 +20,7 @@ pub use self::chat::{Chat, ChatId, ContentIds, Extras, Said};
 pub use super::node::{Fields, Node};
 use super::reader::Reader;
 use crate::error::Result;
+use crate::limits;
 use crate::model::{Agent, SessionId};
 use crate::text::Json;
 
@@ -82,8 +83,8 @@ pub trait Import {
     /// Every record of another file; none if it is absent. Damage has been reported.
     fn records_of(&mut self, path: &str) -> Result<Vec<Json>>;
 
-    /// Names something of the file's that is left out.
-    fn leave_out(&mut self, problem: &str);
+    /// For [`Format::read_folder`]: the file is not to be read by itself.
+    fn mark_as_read(&mut self, path: &str);
 
     fn add(&mut self, chat: Chat) -> Result<()>;
 
@@ -96,22 +97,39 @@ pub trait Import {
     fn add_folder(&mut self, id: Option<SessionId>) -> Result<()>;
 }
 
-/// `first` and all records after it.
-fn whole_file(first: &Fields, import: &mut dyn Import) -> Result<Vec<Json>> {
-    /// About what a record gains in the store.
-    const ENVELOPE_BYTES: usize = 200;
-    let mut records = vec![first.whole.to_json()];
-    let mut bytes = 0;
+/// `first` and the records after it, up to one that `begins_another` chat.
+fn transcript(
+    first: &Fields,
+    import: &mut dyn Import,
+    mut begins_another: impl FnMut(Node) -> bool,
+) -> Result<Vec<Json>> {
+    let mut records = Held::default();
+    let mut outcome = records.push(first.whole.to_json());
+    begins_another(first.whole);
     while let Some(record) = import.next_record()? {
-        bytes += record.as_str().len() + ENVELOPE_BYTES;
-        if let Err(error) = crate::limits::check_bytes("a transcript", bytes, crate::limits::COMMIT_BYTES) {
-            drop(records);
-            while import.next_record()?.is_some() {}
-            return Err(error);
+        if begins_another(Node::of(record.as_str())) {
+            import.put_back(record);
+            break;
         }
-        records.push(record);
+        outcome = outcome.and_then(|()| records.push(record));
     }
-    Ok(records)
+    outcome.map(|()| records.all)
+}
+
+/// Records in memory, which must fit in one commit.
+#[derive(Default)]
+pub struct Held {
+    pub all: Vec<Json>,
+    bytes: usize,
+}
+
+impl Held {
+    pub fn push(&mut self, record: Json) -> Result<()> {
+        /// About what a record gains, in memory or in the store.
+        const ENVELOPE_BYTES: usize = 200;
+        self.bytes += record.as_str().len() + ENVELOPE_BYTES;
+        limits::check_bytes("a chat", self.bytes, limits::COMMIT_BYTES).map(|()| self.all.push(record))
+    }
 }
 
 fn fields_of(records: &[Json]) -> Vec<Fields<'_>> {

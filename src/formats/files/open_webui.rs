@@ -41,6 +41,7 @@ impl Format for OpenWebUi {
         }
         let mut chat =
             Chat { extras, ..Chat::new(ChatId::of(self.name(), record.get("id"), record), messages) };
+        chat.updated_at = record.get("updated_at").time();
         (chat.session.pinned, chat.session.archived) =
             (record.get("pinned").is_true(), record.get("archived").is_true());
         import.add(

@@ -27,6 +27,7 @@ impl Format for Opencode {
         }
         let mut chat =
             Chat { extras, ..Chat::new(ChatId::of(self.name(), about.get("id"), record), messages) };
+        chat.updated_at = about.get("time").get("updated").time();
         chat.parents
             .extend(about.get("parentID").label().map(|parent| (format!("{}-{parent}", self.name()), None)));
         import.add(

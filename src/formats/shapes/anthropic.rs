@@ -10,6 +10,7 @@ pub fn message(message: &Fields, reader: &mut Reader) -> bool {
     }
     reader.role(message.get("role").word());
     reader.parts(message.get("content"));
+    super::openai_chat::read_calls(message.get("tool_calls"), reader);
     // Its `input_tokens` leave out those that were read from the cache or written to it.
     let cached = usage.get("cache_read_input_tokens").count();
     let fresh =

@@ -9,7 +9,8 @@ pub fn message(outer: &Fields, reader: &mut Reader) -> bool {
         "constructor" => outer.get("id").items().last().unwrap_or(Node::NULL).word(),
         kind => kind,
     };
-    let message = outer.first(&["kwargs", "data"]).or(outer.whole);
+    let inner = outer.first(&["kwargs", "data"]);
+    let message = if inner.is_object() && !outer.has("content") { inner } else { outer.whole };
     // Others have messages of the types `system` and `tool` too, and then a role beside them.
     if outer.has("role") && !matches!(class, "chat" | "generic") {
         return false;
@@ -25,7 +26,14 @@ pub fn message(outer: &Fields, reader: &mut Reader) -> bool {
         _ => return false,
     };
     reader.role(role);
-    read_fields(&message.fields(), role == "tool", reader);
+    let message = message.fields();
+    if message
+        .first(&["content", "content_blocks", "contentBlocks", "tool_calls", "invalid_tool_calls"])
+        .is_null()
+    {
+        return false;
+    }
+    read_fields(&message, role == "tool", reader);
     true
 }
 

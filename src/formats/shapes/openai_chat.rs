@@ -8,9 +8,12 @@ pub fn message(message: &Fields, reader: &mut Reader) {
     reader.role(&role.string().unwrap_or_default());
     let content = message.first(&["content", "text"]);
     let choice = message.get("choices").items().next().unwrap_or(Node::NULL);
-    let wrapped = message.first(&["message", "data"]).or(choice.get("message"));
+    let wrapped = message.first(&["message", "data", "kwargs"]).or(choice.get("message"));
     if wrapped.is_object() && !message.has("content") {
         reader.message(wrapped);
+    } else if message.kind().ends_with("tool_use") || message.has("tool_use_id") {
+        // A block that is stored as a message of its own.
+        reader.parts(message.whole);
     } else {
         read_unwrapped(message, content, reader);
     }

@@ -6,6 +6,8 @@ use crate::formats::reader::{Outcome, Reader};
 pub fn item(item: &Fields, reader: &mut Reader) -> bool {
     let (kind, id) = (item.kind(), item.first(&["call_id", "callId", "id"]));
     match kind {
+        // Applications give their own messages types of all sorts.
+        _ if item.has("role") => return false,
         "" if item.get("object").word() == "response" => response(item, reader),
         "reasoning" => {
             reader.role("assistant");

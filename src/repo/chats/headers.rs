@@ -11,7 +11,6 @@ use crate::model::{Content, Conversation, ConversationKind, Session, SessionHead
 use crate::repo::documents::{self, listed};
 use crate::repo::slot;
 
-pub const TITLE_CHARS: usize = 60;
 pub const PREVIEW_CHARS: usize = 100;
 /// How far back a preview is looked for, past tool calls and their results.
 const PREVIEW_MESSAGES: usize = 16;

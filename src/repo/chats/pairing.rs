@@ -69,8 +69,11 @@ impl OpenCalls {
         self.calls.extend(opened.map(|pending| (self.round, pending)));
         let mut earliest = Some(message.seq);
         for result in &content.tool_results {
-            let call = self.find(result).map(|place| self.calls.remove(place).1);
-            earliest = earliest.zip(call).map(|(earliest, call)| earliest.min(call.seq));
+            let call = self.find(result).map(|place| self.calls.remove(place).1.seq);
+            // Where a model asks for tools in its text, their results name no call and need none.
+            let needs_none = result.call_id.is_empty() && result.name.is_empty();
+            earliest =
+                earliest.zip(call.or(needs_none.then_some(message.seq))).map(|(one, other)| one.min(other));
         }
         if message.role != Role::Assistant || !content.tool_results.is_empty() {
             self.round += 1;

@@ -7,13 +7,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::amendments::{self, Action, Entry};
-use super::headers::TITLE_CHARS;
 use super::line::StoredLine;
 use super::messages::Messages;
 use super::{files, records, summaries};
 use crate::backend::{Erasure, Folder, Seqs, View};
 use crate::error::Result;
-use crate::model::{MessageId, Session, excerpt};
+use crate::model::{MessageId, Session, TITLE_CHARS, excerpt};
 use crate::repo::logs::{self, ALL, restage};
 use crate::repo::tx::{Tx, write_numbered};
 use crate::repo::{Writes, documents};

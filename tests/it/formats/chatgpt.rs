@@ -118,3 +118,24 @@ fn two_users_get_a_chat_each() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_rename_a_switch_and_a_finished_reply_are_followed_but_not_over_what_the_user_has_retracted() -> Result<()>
+{
+    let store = Store::memory();
+    let export = |time: u64, current: &str, title: &str, reply: &str| {
+        let mut chat = conversation(current, &regenerated());
+        (chat["update_time"], chat["title"]) = ((1_800_000_000 + time).into(), title.into());
+        chat["mapping"]["a22"]["message"]["content"] = text(reply);
+        import(&store, chat.to_string()).only_chat().id
+    };
+    let id = export(1, "a1", "Trip", "Ye");
+    store.messages(&id).retract(2..=2)?;
+    export(3, "a22", "Lyon", "Yes");
+    export(2, "a1", "Older", "Y");
+    assert_eq!(outline(store.messages(&id).all()), ["user: To Lyon?", "assistant: Yes"]);
+    assert_eq!(store.sessions().get(&id)?.unwrap().title.as_deref(), Some("Lyon"));
+    export(4, "a1", "Lyon", "Yes");
+    assert_eq!((outline(store.messages(&id).all()), store.check()?), (vec!["user: To Lyon?".into()], vec![]));
+    Ok(())
+}

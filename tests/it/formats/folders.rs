@@ -164,10 +164,11 @@ fn a_zip_is_read_like_a_folder_unless_it_expands_without_bound() {
     let whole = fs::read(&path).unwrap();
     // In the directory's first entry, the size of the file as it expands.
     let size_at = memchr::memmem::find(&whole, b"PK\x01\x02").unwrap() + 24;
-    for (size, problem) in [(4_000_000_000u32, "100 times its own size"), (10, "export")] {
+    for (size, problem) in [(4_000_000_000u32, "100 times its own size"), (10, "conversations-000.json")] {
         fs::write(&path, [&whole[..size_at], &size.to_le_bytes(), &whole[size_at + 4..]].concat()).unwrap();
         let store = Store::memory();
-        let error = import_path(&store, &path).unwrap_err().to_string();
+        let error =
+            import_path(&store, &path).map_or_else(|error| error.to_string(), |told| told.skipped.concat());
         assert!(error.contains(problem) && testing::contents(&store).unwrap().is_empty(), "{error}");
     }
     fs::write(&path, &whole[..whole.len() / 2]).unwrap();

@@ -178,8 +178,46 @@ fn a_torn_line_is_named_and_a_file_without_messages_is_refused_by_its_format() {
     let told = import(&store, lines(&claude_code()) + r#"{"type":"user","uuid":"#);
     assert!(matches!(&told.skipped[..], [torn] if torn.starts_with("in:13:")), "{told:?}");
     assert_eq!(outline(store.messages(&told.chats[0].id).all()), CLAUDE_CODE);
+    let (other, torn) = (Store::memory(), lines(&claude_code()).replace(r#""uuid":"8""#, "\"uuid"));
+    assert_eq!(other.messages(&import(&other, torn).chats[0].id).all().unwrap().len(), CLAUDE_CODE.len() - 1);
     assert!(
         import(&store, lines(&claude_code()[..1])).skipped[0]
             .contains("Claude Code transcript without messages")
     );
+}
+
+#[test]
+fn a_purged_message_does_not_come_back_with_a_later_version_or_record_of_it() -> Result<()> {
+    let prompt = "A prompt that is longer than a title can be, and so is cut short in one";
+    let last_prompt = json!({"type": "last-prompt", "lastPrompt": prompt, "sessionId": "s1"});
+    let claude = vec![claude("1", None, user(prompt)), last_prompt.clone(), last_prompt.clone(), last_prompt];
+    for (records, seq, text) in [(gemini_cli(), 2, "Looking"), (claude, 1, "longer")] {
+        let store = Store::memory();
+        store.messages(import(&store, lines(&records[..3])).only_chat().id).purge(seq..=seq)?;
+        import(&store, lines(&records)).only_chat();
+        assert!(
+            testing::contents(&store)?.values().all(|bytes| !String::from_utf8_lossy(bytes).contains(text))
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn transcripts_that_were_joined_are_a_chat_each() {
+    for (records, id) in [(claude_code(), "s1"), (gemini_cli(), "g1")] {
+        let told = import(&Store::memory(), lines(&records) + &lines(&records).replace(id, "other"));
+        assert!(
+            matches!(&told.chats[..], [one, other] if one.added == other.added && one.id != other.id),
+            "{told:?}"
+        );
+    }
+}
+
+#[test]
+fn a_damaged_chat_in_the_store_holds_up_no_other() {
+    let site = crate::faults::site::Site::empty();
+    import(&site.open(), lines(&claude_code()[..3]));
+    site.save("claude-code-s1", "session.json", "{");
+    let told = import(&site.open(), lines(&claude_code()) + &lines(&claude_code()).replace("s1", "s2"));
+    assert!(told.chats.len() == 1 && told.skipped[0].contains("session.json"), "{told:?}");
 }

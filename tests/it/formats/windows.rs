@@ -77,8 +77,9 @@ fn a_result_that_names_its_tool_may_overtake() -> Result<()> {
 #[test]
 fn an_empty_call_id_makes_no_message_a_result() -> Result<()> {
     let store = Store::memory();
-    let bodies = ["user", "assistant"].map(|role| json!({"role": role, "content": "Hi", "tool_call_id": ""}));
-    assert_eq!(seqs(&chat_of(&store, bodies).window(Budget::Tokens(1000))?), [1, 2]);
+    let bodies =
+        ["user", "assistant", "tool"].map(|role| json!({"role": role, "content": "Hi", "tool_call_id": ""}));
+    assert_eq!(seqs(&chat_of(&store, bodies).window(Budget::Tokens(1000))?), [1, 2, 3]);
     Ok(())
 }
 
