@@ -27,6 +27,7 @@ pub const STORE: Scripts = Scripts {
         ("1_tables", include_str!("sql/1_tables.sql")),
         ("2_functions", include_str!("sql/2_functions.sql")),
         ("3_views", include_str!("sql/3_views.sql")),
+        ("4_media", include_str!("sql/4_media.sql")),
     ],
 };
 

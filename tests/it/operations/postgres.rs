@@ -250,15 +250,19 @@ fn the_views_show_documents_and_messages_in_sql() {
     store.sessions().create(NewSession::for_user("ada").id("Trip").title("Lyon\0")).unwrap();
     store
         .messages("Trip")
-        .append_all([NewMessage::user("Hi"), NewMessage::assistant("x".repeat(200_000))])
+        .append_all([
+            NewMessage::user("Hi"),
+            NewMessage::assistant("x".repeat(200_000)),
+            NewMessage::user("x ".repeat(90_000)),
+        ])
         .unwrap();
     assert_eq!(
         cluster.sql("SELECT id, user_id, title, message_count FROM sheaf.sessions"),
-        "Trip|ada|Lyon\u{fffd}|2"
+        "Trip|ada|Lyon\u{fffd}|3"
     );
     assert_eq!(
         cluster.sql("SELECT role, length(body ->> 'content') FROM sheaf.messages ORDER BY seq"),
-        "user|2\nassistant|200000"
+        "user|2\nassistant|200000\nuser|180000"
     );
     assert_eq!(
         cluster.sql("SELECT document ->> 'user' FROM sheaf.documents WHERE file = 'session.json'"),
