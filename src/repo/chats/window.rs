@@ -13,9 +13,9 @@ use crate::repo::{Page, Reads};
 
 const BYTES_PER_TOKEN: usize = 4;
 /// Providers scale a larger image down to about this.
-const IMAGE_TOKENS: u64 = 1600;
+const IMAGE_TOKENS: usize = 1600;
 /// A rough figure for documents, sound and video.
-const MEDIA_BYTES_PER_TOKEN: u64 = 64;
+const MEDIA_BYTES_PER_TOKEN: usize = 64;
 
 /// What a window may hold, and how that is counted. A [`Budget`] alone is one too.
 ///
@@ -159,14 +159,15 @@ fn system_prompt(view: &dyn View, folder: &Folder) -> Result<Vec<Link>> {
 }
 
 fn estimate(Link { message, content }: &Link) -> u64 {
-    let tokens = |media_type: &str, bytes: u64| match media_type.starts_with("image/") {
-        true => IMAGE_TOKENS,
-        false => IMAGE_TOKENS.max(bytes / MEDIA_BYTES_PER_TOKEN),
-    };
-    let inline =
-        content.media.iter().map(|media| (&media.media_type, media.data.as_ref().map_or(0, String::len)));
-    let text_bytes = message.body.as_str().len().saturating_sub(inline.clone().map(|(_, bytes)| bytes).sum());
-    let attached = message.attachments.iter().map(|file| tokens(&file.media_type, file.size));
-    let media = inline.map(|(media_type, bytes)| tokens(media_type, bytes as u64)).chain(attached);
-    media.fold(text_bytes.div_ceil(BYTES_PER_TOKEN) as u64, u64::saturating_add)
+    let mut text_bytes = message.body.as_str().len();
+    let mut media_tokens = 0;
+    for media in &content.media {
+        let bytes = media.data.as_ref().map_or(0, String::len);
+        text_bytes = text_bytes.saturating_sub(bytes);
+        media_tokens += match media.media_type.starts_with("image/") {
+            true => IMAGE_TOKENS,
+            false => IMAGE_TOKENS.max(bytes / MEDIA_BYTES_PER_TOKEN),
+        };
+    }
+    (text_bytes.div_ceil(BYTES_PER_TOKEN) + media_tokens) as u64
 }
