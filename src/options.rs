@@ -233,7 +233,13 @@ impl Options {
                 // A mistyped path, or a volume that is not mounted, must not become an empty store.
                 let is_known = remembered.contains(section) && self.config.access == Access::Create;
                 let access = if is_known { Access::Write } else { self.config.access };
-                backends.push(backend_at(location, &Config { access, ..self.config.clone() })?);
+                let opened = backend_at(location, &Config { access, ..self.config.clone() });
+                backends.push(opened.map_err(|error| match error {
+                    Error::NotFound { id, .. } => Error::Invalid(format!(
+                        "the route of {section} leads to {id}, where there is no store; is it mounted?"
+                    )),
+                    error => error,
+                })?);
             }
             let index = 1 + locations.iter().take_while(|known| **known != location).count();
             routes.prefixes.extend(section.prefixes().map(|prefix| (prefix, index)));

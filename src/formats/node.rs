@@ -110,26 +110,13 @@ impl<'a> Node<'a> {
         self.string().unwrap_or_else(|| if self.is_null() { String::new() } else { self.0.into() })
     }
 
+    /// Some tools write a count as `12.0` or `"12"`.
     pub fn count(self) -> u64 {
-        self.0.parse().unwrap_or(0)
+        self.0.trim_matches('"').split('.').next().and_then(|whole| whole.parse().ok()).unwrap_or(0)
     }
 
-    /// RFC 3339, or seconds or milliseconds since 1970. Digits are kept that a float would lose.
     pub fn time(self) -> Option<Timestamp> {
-        /// As seconds this is in the year 5138, and as milliseconds in 1973.
-        const FIRST_MILLISECOND: i64 = 100_000_000_000;
-        if self.is_string() {
-            return self.word().parse().ok();
-        }
-        let (whole, fraction) = self.0.split_once('.').unwrap_or((self.0, ""));
-        let whole = whole.parse().ok()?;
-        if whole >= FIRST_MILLISECOND {
-            return Timestamp::from_millisecond(whole).ok();
-        }
-        let digits = fraction.chars().chain(std::iter::repeat('0')).take(9);
-        let nanoseconds =
-            digits.map(|digit| digit.to_digit(10)).try_fold(0, |sum, digit| Some(sum * 10 + digit?))?;
-        Timestamp::new(whole, nanoseconds as i32).ok()
+        text::time(self.0)
     }
 }
 

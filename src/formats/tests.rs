@@ -91,6 +91,14 @@ fn an_applications_own_types_hide_no_text() {
 }
 
 #[test]
+fn counts_and_times_are_read_however_they_are_written() {
+    assert_eq!(["12", "12.0", r#""12""#, "null"].map(|json| Node::of(json).count()), [12, 12, 12, 0]);
+    for json in ["1700000000.5", r#""1700000000.5""#, "1700000000500", r#""2023-11-14T22:13:20.5Z""#] {
+        assert_eq!(Node::of(json).time().unwrap().as_millisecond(), 1_700_000_000_500, "{json}");
+    }
+}
+
+#[test]
 fn odd_bodies_have_what_can_be_read() {
     assert_eq!(read(r#"{"role":"critic","content":7,"tool_calls":"none"}"#), "critic|");
     assert_eq!(read(r#"{"role":"assistant","tool_calls":[{},7,{"id":"c"}]}"#), "assistant||c::");

@@ -113,7 +113,13 @@ impl Capture {
             return Ok(Captured { conversation, identity, actor, message, duplicate: true });
         }
         let (made, at) = (self.made(tx)?, self.message.at);
-        let Self { visit, sighting, is_from_agent, key, message, edit_of, deletion_of, .. } = self;
+        let Self { visit, sighting, is_from_agent, key, mut message, edit_of, deletion_of, .. } = self;
+        let accounts = members::load(tx, &folder).map(|members| members.agent_accounts).unwrap_or_default();
+        if message.sender.as_ref().is_some_and(|sender| accounts.contains(sender))
+            && message.role == Some(Role::User)
+        {
+            message.role = Some(Role::Assistant);
+        }
         let tip = Tip::of_any(tx, folder.clone(), conversation.as_str().into())?;
         let message = messages::append(tx, &tip, [message])?.remove(0).message;
         if let Some(original) = &edit_of {

@@ -16,10 +16,11 @@ use crate::model::perspective::{
     RunLease, RunStatus, StepKind,
 };
 use crate::model::{Appended, NewMessage, Role};
+use crate::repo::chats::files;
 use crate::repo::chats::messages::{self, Tip};
 use crate::repo::slot::Stored;
 use crate::repo::tx::Tx;
-use crate::repo::{Documents, List, Locks, Page, Reads, Scope, Writes, documents, indexing};
+use crate::repo::{Documents, List, Locks, Page, Reads, Scope, Writes, documents, indexing, logs};
 use crate::text::{Json, Object};
 
 impl<'f, S: Writes<'f>> Runs<'_, S> {
@@ -250,7 +251,15 @@ fn append_reply(tx: &mut Tx, folder: Folder, run: &Run, reply: NewMessage) -> Re
     let Appended { message, duplicate } = messages::append(tx, &tip, [reply])?.remove(0);
     match &message.sender {
         Some(account) if duplicate && !is_reply(&message) => {
-            members::learn_from_echo(tx, &tip.folder, (account, &body), &message)
+            members::learn_from_echo(tx, &tip.folder, (account, &body), &message)?;
+            if message.role == Role::Assistant
+                || !members::load(tx, &tip.folder)?.agent_accounts.contains(account)
+            {
+                return Ok(());
+            }
+            // It was taken for a person's, and the model must not read its own words as theirs.
+            let fields = [("role".into(), "assistant".into()), ("turn".into(), run.id.as_str().into())];
+            logs::set_fields(tx, &tip.folder, files::MESSAGES, [(message.seq, fields.into())].into())
         }
         _ => hide_if_deleted(tx, &tip.folder, &message, None),
     }

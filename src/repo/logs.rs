@@ -1,5 +1,6 @@
 //! Logs of objects: reading them as a type, and writing them anew.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 
 use serde::de::DeserializeOwned;
@@ -9,6 +10,7 @@ use super::tx::Tx;
 use crate::backend::{Folder, Key, Line, LogReader, Order, Seqs, Staged, View};
 use crate::error::{Damage, Error, Result};
 use crate::text;
+use crate::text::Object;
 
 pub const ALL: Seqs = 1..=u64::MAX;
 
@@ -69,6 +71,23 @@ pub fn retain<T: DeserializeOwned>(
         Ok(())
     })?;
     tx.attach(folder, log, kept)
+}
+
+/// Sets fields of the lines with these seqs. It writes the whole log again, so it is for what rarely happens.
+pub fn set_fields(tx: &mut Tx, folder: &Folder, log: &str, mut changes: HashMap<u64, Object>) -> Result<()> {
+    let path = folder.join(log);
+    let staged = restage(tx, folder, log, ALL, |line, copy| {
+        let Some(change) = changes.remove(&line.seq) else {
+            copy.extend_from_slice(line.json);
+            return Ok(());
+        };
+        let mut fields: Object = parse(line, &path)?;
+        fields.extend(change);
+        // Readers count on a message's body being the last field.
+        fields.sort_by_key(|key, _| key == "body");
+        serde_json::to_writer(copy, &fields).map_err(|error| Error::Invalid(error.to_string()))
+    })?;
+    tx.attach(folder, log, staged)
 }
 
 /// Stages the lines of a log that are in `seqs`, each as `write` puts it; it may write nothing for a line.

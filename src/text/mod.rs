@@ -3,6 +3,7 @@
 mod frames;
 mod json;
 mod parts;
+mod time;
 
 use std::io::Read;
 
@@ -11,6 +12,7 @@ pub use json::{Json, Object};
 pub(crate) use json::{check_depth, one_line, split_strings, without_spaces};
 pub(crate) use parts::{elements, members, metadata};
 use serde::de::DeserializeOwned;
+pub(crate) use time::time;
 
 use crate::error::Damage;
 pub(crate) use crate::error::json_problem as reason;

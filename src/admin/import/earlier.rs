@@ -13,7 +13,7 @@ use crate::repo::chats::files;
 use crate::repo::chats::line::StoredLine;
 use crate::repo::chats::messages::Tip;
 use crate::repo::documents;
-use crate::repo::logs::{self, ALL, objects, readable, restage};
+use crate::repo::logs::{self, ALL, objects, readable};
 use crate::repo::slot::Stored;
 use crate::repo::tx::Tx;
 use crate::text::{Json, Object};
@@ -159,17 +159,8 @@ pub fn follow_bodies(tx: &mut Tx, folder: &Folder, mut bodies: HashMap<u64, Json
         }
     }
     if !bodies.is_empty() {
-        let path = folder.join(files::MESSAGES);
-        let log = restage(tx, folder, files::MESSAGES, ALL, |line, copy| {
-            let Some(body) = bodies.remove(&line.seq) else {
-                copy.extend_from_slice(line.json);
-                return Ok(());
-            };
-            let mut fields: Object = logs::parse(line, &path)?;
-            fields.insert("body".into(), body);
-            serde_json::to_writer(copy, &fields).map_err(|error| Error::Invalid(error.to_string()))
-        })?;
-        tx.attach(folder, files::MESSAGES, log)?;
+        let changes = bodies.into_iter().map(|(seq, body)| (seq, [("body".into(), body)].into()));
+        logs::set_fields(tx, folder, files::MESSAGES, changes.collect())?;
     }
     Ok(too_large)
 }

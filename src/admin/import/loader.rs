@@ -119,7 +119,15 @@ impl Prepared {
             messages::append_unchecked(tx, folder, seq, NewMessage { at, ..message })?;
         }
         for run in new_and_inactive.chunk_by(|a, b| a + 1 == *b) {
-            amendments::record(tx, folder, Action::Retract, run[0]..=run[run.len() - 1], None)?;
+            // With the source's time, or pruning would take the chat for one in use.
+            amendments::record_at(
+                tx,
+                folder,
+                at.unwrap_or(tx.now()),
+                Action::Retract,
+                run[0]..=run[run.len() - 1],
+                None,
+            )?;
         }
         let has_new_records = add_records(tx, folder, extras.records, &earlier)?;
         add_usage(tx, folder, extras.usage, std::mem::take(&mut earlier.traces))?;

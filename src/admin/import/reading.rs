@@ -117,6 +117,10 @@ impl Run<'_> {
             };
             file.unless_refused(outcome)?;
         }
+        // As a failed export leaves it. A stream may well be empty.
+        if file.records.is_empty() && !file.run.paths.is_empty() {
+            file.run.skip(Damage::new(&file.records.name, None, "the file is empty"));
+        }
         file.run.bytes_done += file.records.bytes_read;
         Ok(())
     }
@@ -254,7 +258,7 @@ impl Import for File<'_, '_, '_> {
                     Err(damage) => report(ImportEvent::Skipped(damage)),
                 }
             }
-            if records.bytes_read == 0 { Err(Error::Invalid("the file is empty".into())) } else { Ok(()) }
+            if records.is_empty() { Err(Error::Invalid("the file is empty".into())) } else { Ok(()) }
         });
         Ok(outcome.map(|()| held.all).unwrap_or_else(|error| {
             report(ImportEvent::Skipped(Damage::new(name, None, error)));

@@ -22,6 +22,11 @@ impl<'a> Records<'a> {
         Self { name, frames, line: 1, bytes_read: 0, has_ended: false }
     }
 
+    /// Whether it has had nothing but white space so far.
+    pub fn is_empty(&self) -> bool {
+        self.bytes_read == 0 && !self.frames.saw_punctuation()
+    }
+
     /// A failure to read is an error, and ends the file.
     pub fn next(&mut self) -> crate::Result<Option<Result<Json, Damage>>> {
         while !self.has_ended {

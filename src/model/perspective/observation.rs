@@ -29,6 +29,7 @@ pub struct Observation {
     #[serde(default)]
     pub body: Json,
     /// When it was said or edited; by default now. With it, an event that arrives late cannot undo a newer one.
+    #[serde(default, deserialize_with = "optional_time")]
     pub at: Option<Timestamp>,
     /// Who speaks; by default what the body says, or else a user.
     pub role: Option<Role>,
@@ -58,6 +59,7 @@ pub struct Place {
     #[serde(default, deserialize_with = "optional_ids")]
     pub members: Option<Vec<String>>,
     /// When this was so, by the source's clock; by default the time of its observation, if that has one.
+    #[serde(default, deserialize_with = "optional_time")]
     pub at: Option<Timestamp>,
     /// Keys to set in its metadata.
     #[serde(default, deserialize_with = "text::metadata")]
@@ -146,8 +148,8 @@ impl Observation {
     }
 
     pub(crate) fn check_complete(&self) -> crate::Result<()> {
-        if self.deletion_of.is_none() && (self.sender.id.is_empty() || self.body.is_null()) {
-            let problem = "an observation needs a `sender` and a `body`, unless it has `deletion_of`";
+        if self.deletion_of.is_none() && (self.sender.id.is_empty() || !self.body.as_str().starts_with('{')) {
+            let problem = "an observation needs a `sender` and a JSON object as its `body`, unless it has `deletion_of`";
             return Err(crate::Error::Invalid(problem.into()));
         }
         Ok(())
@@ -224,6 +226,13 @@ fn id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
 
 fn optional_id<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     Option::deserialize(deserializer)?.map(text_of).transpose()
+}
+
+fn optional_time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
+    let problem = || D::Error::custom("a time must be RFC 3339, or seconds or milliseconds since 1970");
+    Option::<Json>::deserialize(deserializer)?
+        .map(|time| text::time(time.as_str()).ok_or_else(problem))
+        .transpose()
 }
 
 fn optional_ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {

@@ -43,8 +43,19 @@ fn unknown() -> u64 {
 }
 
 pub fn record(tx: &mut Tx, folder: &Folder, op: Action, seqs: Seqs, set: Option<Amendment>) -> Result<()> {
+    record_at(tx, folder, tx.now(), op, seqs, set)
+}
+
+pub fn record_at(
+    tx: &mut Tx,
+    folder: &Folder,
+    at: Timestamp,
+    op: Action,
+    seqs: Seqs,
+    set: Option<Amendment>,
+) -> Result<()> {
     let last_message = tx.log_state(folder, files::MESSAGES)?.last_seq.max(last_concerned(tx, folder)?);
-    let entry = Entry { at: tx.now(), op, from: *seqs.start(), to: *seqs.end(), last_message, set };
+    let entry = Entry { at, op, from: *seqs.start(), to: *seqs.end(), last_message, set };
     tx.append_object(folder, files::AMENDMENTS, &entry).map(drop)
 }
 

@@ -37,6 +37,11 @@ fn the_branch_that_was_shown_is_the_chat_and_the_others_are_kept() -> Result<()>
     assert_eq!(session.created_at.to_string(), "2023-11-14T22:13:20.5Z");
     assert_eq!(outline(messages.all()), ["user: To Lyon?", "assistant: No"]);
     assert_eq!(outline(messages.retracted()), ["assistant: Yes"]);
+    let since = Some(Timestamp::from_second(1_750_000_000).unwrap());
+    assert_eq!(
+        store.plan_prune(Prunable::Chats, &Retention { since, ..Retention::default() })?.items.len(),
+        1
+    );
     let first = &messages.all()?[0];
     assert_eq!(
         (first.at.to_string(), &first.body),

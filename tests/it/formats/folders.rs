@@ -37,14 +37,16 @@ fn a_sub_agent_becomes_a_sub_session() -> Result<()> {
         ("p/s1.jsonl", lines(&claude_code())),
         ("p/.DS_Store", "litter".into()),
         ("p/notes.md", "text".into()),
+        ("p/empty.jsonl", String::new()),
         ("p/numbers.jsonl", "{\"n\":1}\n".repeat(100)),
     ];
     let Told { chats, skipped } = import_folder(&store, &files);
     let child = store.sessions().get(&chats[1].id)?.unwrap();
     let parent = Parent { session: chats[0].id.clone(), turn: None, tool_call: Some("ls".into()) };
     assert_eq!((child.title.as_deref(), child.parent), (Some("Counting"), Some(parent)));
+    let named = ["empty.jsonl: the file is empty", "notes.md", "numbers.jsonl"];
     assert!(
-        skipped.len() == 2 && skipped[0].contains("notes.md") && skipped[1].contains("numbers.jsonl"),
+        skipped.len() == 3 && skipped.iter().zip(named).all(|(told, name)| told.contains(name)),
         "{skipped:?}"
     );
     Ok(())

@@ -1,5 +1,6 @@
 //! Stores on exFAT, on NTFS and on a full btrfs.
 
+use std::cell::Cell;
 use std::fs;
 use std::io::Write;
 
@@ -27,8 +28,13 @@ const AWKWARD_NAMES: &[&str] = &[
 
 fn conforms(mount: Option<Mount>) {
     let Some(mount) = mount else { return };
+    // The disk is small, so each case's store takes the place of the last.
+    let directory = Cell::new(None);
     conformance::run(|options| {
-        Box::new(options.open(tempfile::tempdir_in(mount.path()).unwrap().keep()).unwrap())
+        let next = tempfile::tempdir_in(mount.path()).unwrap();
+        let store = options.open(next.path()).unwrap();
+        directory.set(Some(next));
+        Box::new(store)
     });
 }
 

@@ -1,6 +1,6 @@
 //! What starts a run, and who owns a conversation.
 
-use super::super::support::*;
+use super::super::support::race;
 use super::{said, with_clock};
 use crate::Result;
 use crate::graph::*;
@@ -46,7 +46,9 @@ cases! {
         assert!(!starts_a_run(&scout, said("C1", "bot", "2", "Hi"))?);
         assert!(starts_a_run(&scout, said("C1", "ada", "3", "Hi"))?);
         scout.runs().resolve(&reply, Resolution::Sent("2".into()))?;
-        assert_eq!(seqs(&scout.messages(&lease.conversation).all()?), [1, 2, 3]);
+        assert!(!starts_a_run(&scout, said("C1", "bot", "4", "Posted by another part of the program"))?);
+        let roles = scout.messages(&lease.conversation).all()?.into_iter().map(|message| message.role.to_string());
+        assert_eq!(Vec::from_iter(roles), ["user", "assistant", "user", "assistant"]);
     }
 
     fn only_an_edit_that_changes_the_text_starts_a_run(store) {

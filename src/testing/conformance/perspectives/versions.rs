@@ -71,6 +71,14 @@ cases! {
         }
     }
 
+    fn a_time_may_be_as_slack_or_telegram_writes_it(store) {
+        for (id, at) in [("slack", r#""1700000001.000000""#), ("telegram", "1700000001")] {
+            let seen = format!(r#"{{"connector":"c","conversation":1,"sender":1,"external_id":"{id}","body":{{}},"at":{at}}}"#);
+            let captured = store.perspective("scout")?.capture(seen.parse::<crate::Json>()?.parse()?)?;
+            assert_eq!(captured.message.at, second(1));
+        }
+    }
+
     fn of_two_edits_in_one_second_neither_enters(store) {
         let scout = store.perspective("scout")?;
         let versions = [told("1", "code", 1), told("1", "no code", 2).edit_of("1"), told("1", "code 1234", 2).edit_of("1")];
