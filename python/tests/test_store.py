@@ -76,7 +76,9 @@ def test_the_ports_of_a_chat(store):
         4,
     )
     assert store.sessions.fork("a", 1)["forked_from"] == {"session": "a", "seq": 1}
-    assert [hit["message"]["seq"] for hit in store.search("orleans", session="a", user="ada")] == [4, 1]
+    # The attachment's name makes 4 the longer text, and so the worse match.
+    assert [hit["message"]["seq"] for hit in store.search("orleans", session="a", user="ada")] == [1, 4]
+    assert [hit["message"]["seq"] for hit in store.search("a.txt")] == [4]
 
 
 def test_the_other_ports(store):
