@@ -1,7 +1,11 @@
 //! Kills, failed calls and garbage, each at the moment at which it could do most harm.
 
+use std::sync::{Arc, OnceLock};
+
+use fastrand::Rng;
+
 use super::disk::Process;
-use super::files::Files;
+use super::files::{Files, SECTOR_BYTES};
 use super::machine::{Fault, Machine};
 use super::scene::{LOG, SESSION, Scene, save, say, texts, title};
 use super::setup::{config, open};
@@ -151,6 +155,32 @@ fn garbage_that_happens_to_be_json_does_not_pass_for_a_persons_edit() {
             files.overwrite(LOG, files.text(LOG).replace(from, to).as_bytes());
         });
         assert_eq!(texts(&store, "a").unwrap(), ["old", expected]);
+    }
+}
+
+#[test]
+fn a_power_cut_while_recovery_finishes_a_torn_line_leaves_no_garbage_in_it() {
+    let (scene, text) = (Scene::new(None), "x".repeat(3 * SECTOR_BYTES));
+    say(&scene.store, &["a"], &text).unwrap();
+    let mut files = scene.files();
+    // One byte of a sector is missing, so that garbage in its place can be valid JSON.
+    let torn_at = (files.text(LOG).find(&text).unwrap() + 1).next_multiple_of(SECTOR_BYTES) - 1;
+    let log = files.find(LOG).unwrap();
+    files.resize(log, torn_at);
+    files.inodes().for_each(|inode| files.flush(inode));
+    files.now_ns += 60_000_000_000;
+    let (machine, finished) = (Machine::boot(files, 2), Arc::new(OnceLock::new()));
+    let first_moment = finished.clone();
+    machine.state().observer = Some(Box::new(move |files, _, _| {
+        if files.text(LOG).len() > torn_at {
+            first_moment.get_or_init(|| files.clone());
+        }
+    }));
+    open(&Process::start(&machine), config()).unwrap();
+    for seed in 0..1000 {
+        let files = finished.get().unwrap().after_power_cut(&mut Rng::with_seed(seed));
+        let store = open(&Process::start(&Machine::boot(files, 3)), config()).unwrap();
+        assert_eq!(texts(&store, "a").unwrap(), ["old", &text]);
     }
 }
 

@@ -9,7 +9,7 @@ use super::system::System;
 use crate::backend::file::disk::{FileKind, Stamp, Stat};
 
 /// Far smaller than a real one, so that short writes tear too.
-const SECTOR_BYTES: usize = 96;
+pub const SECTOR_BYTES: usize = 96;
 /// The directory that holds the store's.
 const TOP: Inode = 0;
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::disk::Process;
-use super::machine::Fault;
+use super::machine::{Fault, Machine};
 use super::scene::{Scene, say, texts};
 use super::setup::{config, open};
 use super::system::System;
@@ -122,4 +122,35 @@ fn asking_the_time_and_making_a_backup_never_wait() {
         read,
         |_, ()| {},
     );
+}
+
+#[test]
+fn reading_never_waits_for_a_process_that_is_stopped_in_recovery() {
+    let scene = Scene::new(None);
+    say(&scene.store, &["a"], "new").unwrap();
+    for calls in 1.. {
+        let (machine, has_ended) = (Machine::boot(scene.files(), 2), AtomicBool::new(false));
+        machine.state().fault = Some((calls, Fault::Stop));
+        let recover = || {
+            let _store = open(&Process::start(&machine), config()).unwrap();
+            machine.state().fault = None;
+            has_ended.store(true, Ordering::SeqCst);
+        };
+        let has_read = AtomicBool::new(false);
+        let read = || {
+            while machine.state().stopped.is_empty() && !has_ended.load(Ordering::SeqCst) {
+                machine.yield_turn();
+            }
+            if !has_ended.load(Ordering::SeqCst) {
+                let config = Config { lock_timeout: Duration::from_millis(20), ..config() };
+                let store = open(&Process::start(&machine), config).unwrap();
+                assert_eq!(texts(&store, "a").unwrap(), ["old", "new"]);
+                has_read.store(true, Ordering::SeqCst);
+            }
+        };
+        machine.run(vec![Box::new(recover), Box::new(read)]);
+        if !has_read.into_inner() {
+            return assert!(calls > 50, "recovery does next to nothing");
+        }
+    }
 }

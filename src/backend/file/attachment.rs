@@ -22,7 +22,7 @@ pub enum Attachment {
 
 pub struct Detached {
     pub records: Records,
-    /// Of this look at the store alone.
+    /// It stays the same only while the store does.
     pub generation: u64,
     pub writers: Writers,
     /// A writer on another device may be at work, so nothing here is written, not even a cache.

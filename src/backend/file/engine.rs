@@ -150,13 +150,19 @@ impl Engine {
 
     fn attach_again(&self) -> Result<Attachment> {
         let previous = sync::read(&self.attachment).clone();
-        if let Attachment::Live(files) = previous
+        if let Attachment::Live(files) = &previous
             && !self.setup.is_read_only()
             && !files.has_current_journal()?
         {
-            flush_orphans(&files)?;
+            flush_orphans(files)?;
         }
-        let found = Attachment::find(&self.setup)?;
+        let mut found = Attachment::find(&self.setup)?;
+        // A read must not take a second look at the same store for a commit that has disturbed it.
+        if let (Attachment::Detached(before), Attachment::Detached(now)) = (&previous, &mut found)
+            && before.is_unchanged(&self.setup)?
+        {
+            Arc::get_mut(now).expect("it is new").generation = before.generation;
+        }
         self.set_attachment(found.clone());
         Ok(found)
     }

@@ -306,6 +306,10 @@ impl<'a> Applier<'a> {
             return Ok(false);
         };
         let (present, absent) = bytes.split_at(present as usize);
+        // Another power cut could leave a byte of garbage inside the line, with a time that makes it a person's edit.
+        if self.is_recovery && present.last().is_some_and(|&byte| byte != b'\n') {
+            return Ok(false);
+        }
         let file = self.root.open(path, OpenMode::Write)?;
         let follows_a_line = offset == 0 || file.read_range(offset - 1, 1)? == b"\n";
         if !follows_a_line || file.read_range(offset, present.len())? != present {

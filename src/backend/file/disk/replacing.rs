@@ -62,7 +62,9 @@ impl Root {
             }
             outcome => outcome,
         });
-        let Err(error) = self.if_present(path, outcome) else { return Ok(()) };
+        if self.if_present(path, outcome).is_ok() {
+            return Ok(());
+        }
         // The error does not say which file is in the way.
         if self.if_present(path, self.disk().is_symlink(path))? == Some(false) {
             for (name, kind) in self.list(path)? {
@@ -70,7 +72,8 @@ impl Root {
                 if kind == FileKind::Dir { self.remove_tree(&inside) } else { self.remove(&inside) }?;
             }
         }
-        Err(error)
+        // What was in the way may have gone since.
+        self.if_present(path, self.disk().remove_tree(path)).map(drop)
     }
 
     /// Removes what a killed process has left in the trash. What is still open stays until the next time.
